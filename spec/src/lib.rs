@@ -1,0 +1,10 @@
+//! Every decision that plimsoll makes, as pure transitions.
+//!
+//! Nothing here does I/O, reads a clock, starts a thread or draws a random number. The model checker
+//! (`plimsoll-model`) and the library (`plimsoll`) both drive this code, so what is checked is what runs.
+//! Start at [`stream::Node`].
+
+mod name;
+pub mod stream;
+
+pub use name::{InvalidName, Name};

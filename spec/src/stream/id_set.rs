@@ -1,0 +1,200 @@
+//! Sets of IDs kept as ranges, so that a run of a million costs as much as a run of one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Position};
+
+/// Consecutive IDs of one stream; at least one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "(Id, Id)", into = "(Id, Id)")]
+pub struct Span {
+    first: Id,
+    last: Id,
+}
+
+impl Span {
+    /// From `first` to `last` inclusive, unless they are in the wrong order or differ in direction.
+    pub fn new(first: Id, last: Id) -> Option<Self> {
+        (first <= last && first.direction() == last.direction()).then_some(Self { first, last })
+    }
+
+    /// The earliest ID.
+    pub const fn first(self) -> Id {
+        self.first
+    }
+
+    /// The latest ID.
+    pub const fn last(self) -> Id {
+        self.last
+    }
+
+    /// Each ID, in stream order.
+    pub fn iter(self) -> impl Iterator<Item = Id> {
+        let step = self.first.direction().sign();
+        let next = move |id: &Id| if *id == self.last { None } else { Id::new(id.get() + step) };
+        std::iter::successors(Some(self.first), next)
+    }
+}
+
+impl From<Id> for Span {
+    fn from(id: Id) -> Self {
+        Self { first: id, last: id }
+    }
+}
+
+impl TryFrom<(Id, Id)> for Span {
+    type Error = String;
+
+    fn try_from((first, last): (Id, Id)) -> Result<Self, String> {
+        Self::new(first, last).ok_or_else(|| format!("{first} to {last} is not a range of IDs"))
+    }
+}
+
+impl From<Span> for (Id, Id) {
+    fn from(span: Span) -> Self {
+        (span.first, span.last)
+    }
+}
+
+/// A set of IDs of one stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "Vec<Span>", into = "Vec<Span>")]
+pub struct IdSet {
+    /// First ID to last ID. No two spans overlap or touch.
+    spans: BTreeMap<Id, Id>,
+}
+
+impl IdSet {
+    /// Adds `span`, and says whether any of it was new.
+    pub fn insert(&mut self, span: Span) -> bool {
+        let Span { mut first, mut last } = span;
+        if let Some((&start, &end)) = self.spans.range(..=first).next_back() {
+            if last <= end {
+                return false;
+            }
+            if first.before() <= end.position() {
+                first = start;
+            }
+        }
+        while let Some((&start, &end)) = self.spans.range(span.first..).next()
+            && start.before() <= last.position()
+        {
+            self.spans.remove(&start);
+            last = last.max(end);
+        }
+        self.spans.insert(first, last);
+        true
+    }
+
+    /// Whether it holds no ID.
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// Whether it holds `id`.
+    pub fn contains(&self, id: Id) -> bool {
+        self.spans.range(..=id).next_back().is_some_and(|(_, &last)| id <= last)
+    }
+
+    /// The earliest ID.
+    pub fn first(&self) -> Option<Id> {
+        self.spans.first_key_value().map(|(&first, _)| first)
+    }
+
+    /// The latest ID.
+    pub fn last(&self) -> Option<Id> {
+        self.spans.last_key_value().map(|(_, &last)| last)
+    }
+
+    /// The ranges, in stream order.
+    pub fn spans(&self) -> impl Iterator<Item = Span> {
+        self.spans.iter().map(|(&first, &last)| Span { first, last })
+    }
+
+    /// Each ID, in stream order.
+    pub fn iter(&self) -> impl Iterator<Item = Id> {
+        self.spans().flat_map(Span::iter)
+    }
+
+    /// Moves `position` on through IDs of this set, and forgets all that it has passed.
+    pub(super) fn carry(&mut self, mut position: Position) -> Position {
+        while let Some(span) = self.spans.first_entry()
+            && span.key().before() <= position
+        {
+            position = position.max(span.remove().position());
+        }
+        position
+    }
+
+    /// The latest ID at or before `limit`. Forgets the ranges that end there or earlier.
+    pub(super) fn pop_through(&mut self, limit: Position) -> Option<Position> {
+        let mut latest = None;
+        while let Some(span) = self.spans.first_entry()
+            && span.key().position() <= limit
+        {
+            if span.get().position() > limit {
+                return Some(limit);
+            }
+            latest = Some(span.remove().position());
+        }
+        latest
+    }
+
+    /// Keeps only the earliest `limit` ranges.
+    pub(super) fn truncate(&mut self, limit: usize) {
+        for _ in limit..self.spans.len() {
+            self.spans.pop_last();
+        }
+    }
+}
+
+impl From<Span> for IdSet {
+    fn from(span: Span) -> Self {
+        Self::from_iter([span])
+    }
+}
+
+impl FromIterator<Span> for IdSet {
+    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
+        let mut set = Self::default();
+        for span in spans {
+            set.insert(span);
+        }
+        set
+    }
+}
+
+impl TryFrom<Vec<Span>> for IdSet {
+    type Error = &'static str;
+
+    fn try_from(spans: Vec<Span>) -> Result<Self, Self::Error> {
+        if spans.windows(2).any(|pair| pair[0].first.direction() != pair[1].first.direction()) {
+            return Err("a set of IDs cannot count both up and down");
+        }
+        Ok(spans.into_iter().collect())
+    }
+}
+
+impl From<IdSet> for Vec<Span> {
+    fn from(set: IdSet) -> Self {
+        set.spans().collect()
+    }
+}
+
+/// `2, 5..7`, with both ends included.
+impl fmt::Display for IdSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut separator = "";
+        for Span { first, last } in self.spans() {
+            write!(f, "{separator}{first}")?;
+            if first != last {
+                write!(f, "..{last}")?;
+            }
+            separator = ", ";
+        }
+        Ok(())
+    }
+}

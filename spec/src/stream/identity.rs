@@ -1,0 +1,69 @@
+//! The numbers that say which history, roster, writer or write is meant.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! number {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(u64);
+
+        impl $name {
+            /// Wraps a number from a store or a message.
+            pub const fn new(value: u64) -> Self {
+                Self(value)
+            }
+
+            /// The number.
+            pub const fn get(self) -> u64 {
+                self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+number! {
+    /// Drawn at random when a stream is created. Positions of different histories have nothing in common.
+    History
+}
+
+number! {
+    /// Counts the changes of membership in a roster.
+    Epoch
+}
+
+number! {
+    /// One stay of one writer in the roster. Its number is the epoch that its joining began, so it is
+    /// unique in the stream, whatever the writer's name.
+    Incarnation
+}
+
+number! {
+    /// Counts one node's writes.
+    Attempt
+}
+
+impl Incarnation {
+    /// The first epoch whose roster lists this incarnation.
+    pub(super) const fn joined(self) -> Epoch {
+        Epoch(self.0)
+    }
+}
+
+/// Names one write to the store, which needs it for the fence and to say how the write ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Ticket {
+    /// Who writes.
+    pub incarnation: Incarnation,
+    /// Which of its writes this is.
+    pub attempt: Attempt,
+}

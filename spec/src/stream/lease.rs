@@ -1,0 +1,60 @@
+//! Leases. Clocks decide when to evict a writer, never what is safe.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds: a reading of the store's clock, or a length of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Millis(u64);
+
+impl Millis {
+    /// This many milliseconds.
+    pub const fn new(value: u64) -> Self {
+        Self(value)
+    }
+
+    /// The number of milliseconds.
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+
+    /// The time from `self` to `later`; zero if the clock went back.
+    pub const fn until(self, later: Self) -> Duration {
+        Duration::from_millis(later.0.saturating_sub(self.0))
+    }
+}
+
+impl From<Duration> for Millis {
+    fn from(duration: Duration) -> Self {
+        Self(duration.as_millis().try_into().unwrap_or(u64::MAX))
+    }
+}
+
+/// How long a writer may stay silent before any node may evict it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lease {
+    /// When the writer joined or last renewed.
+    pub renewed: Millis,
+    /// How long the lease lasts from then.
+    pub length: Millis,
+}
+
+impl Lease {
+    /// The time left; zero once the lease has run out.
+    pub const fn remaining(self, now: Millis) -> Duration {
+        Duration::from_millis(self.length.0.saturating_sub(self.age(now)))
+    }
+
+    /// Whether a third of it has passed, which leaves time for a second try.
+    pub(super) const fn is_due(self, now: Millis) -> bool {
+        self.age(now) >= self.length.0 / 3
+    }
+
+    /// A clock that was set back ages the lease too. Otherwise a dead writer would hold the stream until
+    /// the clock had caught up.
+    const fn age(self, now: Millis) -> u64 {
+        now.0.abs_diff(self.renewed.0)
+    }
+}

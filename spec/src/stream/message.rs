@@ -1,0 +1,153 @@
+//! What goes into a [`Node`](super::Node), and what comes out.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, Epoch, History, Id, IdSet, Incarnation, Position, Roster, Ticket, Token};
+
+/// Something that happened to a node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Input {
+    /// The store committed this node's roster entry. It is a writer from now on.
+    Joined {
+        /// The entry.
+        incarnation: Incarnation,
+        /// The roster just after the change.
+        roster: Roster,
+    },
+    /// The writer is about to ask the store for IDs. It must not ask before this step.
+    Request,
+    /// The store handed out IDs, and will never hand them out again.
+    Granted {
+        /// The write that asked.
+        attempt: Attempt,
+        /// The answer.
+        grant: Grant,
+    },
+    /// The write committed. No `Granted` comes first if it took its IDs in its own transaction.
+    Committed {
+        /// The write.
+        attempt: Attempt,
+        /// Its IDs.
+        grant: Grant,
+    },
+    /// The write has not committed and never can.
+    Aborted {
+        /// The write.
+        attempt: Attempt,
+    },
+    /// Nobody waits for the write's outcome any longer: its reply was lost, or its caller went away.
+    Abandoned {
+        /// The write.
+        attempt: Attempt,
+    },
+    /// The bus delivered an announcement.
+    Heard(Announcement),
+    /// The store showed its roster, perhaps a while ago.
+    Roster(Roster),
+}
+
+/// What the driver must do after a step.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Effects {
+    /// Send this write to the store.
+    pub send: Option<Ticket>,
+    /// Ask the store to end this write, until it says how the write ended.
+    pub settle: Option<Ticket>,
+    /// Give this token to whoever made the write. It covers the write's IDs.
+    pub receipt: Option<Token>,
+    /// The writer's announcement has changed, so publish it.
+    pub announce: bool,
+    /// The roster has changed, so read it again.
+    pub reread_roster: bool,
+}
+
+/// Why a node refused an [`Input`]. Its state is unchanged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Only a member of the roster may ask for IDs.
+    #[error("this node is not in the roster, so it cannot write")]
+    NotAWriter,
+    /// The input names a write that is not in progress.
+    #[error("write {0} is not in progress")]
+    UnknownAttempt(Attempt),
+    /// The store broke its promise that values rise.
+    #[error("the store handed out ID {id} although its sequence had already reached {floor}")]
+    SequenceWentBack {
+        /// The first ID of the answer.
+        id: Id,
+        /// The sequence's value before the request.
+        floor: Position,
+    },
+    /// The input belongs to another stream, or to this one before it was created anew.
+    #[error("history {found} is not this stream's history, {expected}")]
+    OtherHistory {
+        /// The node's history.
+        expected: History,
+        /// The input's history.
+        found: History,
+    },
+    /// The input contradicts itself, or an earlier one.
+    #[error("malformed input: {0}")]
+    Malformed(&'static str),
+}
+
+/// The store's answer to a request for IDs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Grant {
+    /// The IDs; at least one. They need not be consecutive.
+    pub ids: IdSet,
+    /// The roster's epoch, read *after* the IDs were taken. So it is new enough to list whoever holds an
+    /// earlier ID.
+    pub epoch: Epoch,
+}
+
+impl Grant {
+    /// An answer with these fields.
+    pub const fn new(ids: IdSet, epoch: Epoch) -> Self {
+        Self { ids, epoch }
+    }
+}
+
+/// What a writer tells the other nodes. It may be lost, repeated or reordered.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Announcement {
+    /// The stream's history.
+    pub history: History,
+    /// The writer.
+    pub incarnation: Incarnation,
+    /// The newest epoch that it has heard of. It is at least as new as `seen`.
+    pub epoch: Epoch,
+    /// The latest ID that it knows was handed out.
+    pub seen: Position,
+    /// Its max token.
+    pub max: Position,
+    /// Its persisted upto.
+    pub upto: Position,
+    /// The earliest ranges beyond `upto` that it knows are finished.
+    pub finished: IdSet,
+}
+
+impl Announcement {
+    /// The most ranges that an announcement or a roster lists. Leaving ranges out only delays `upto`
+    /// until the max tokens arrive.
+    pub const MAX_RANGES: usize = 64;
+
+    /// An announcement that tells nothing yet. Fill in its fields.
+    pub fn new(history: History, incarnation: Incarnation) -> Self {
+        Self {
+            history,
+            incarnation,
+            epoch: incarnation.joined(),
+            seen: Position::BEGINNING,
+            max: Position::BEGINNING,
+            upto: Position::BEGINNING,
+            finished: IdSet::default(),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! One stream: many writers take IDs from a sequence and commit out of order, and every node tracks
+//! *persisted upto*, the highest position at or below which nothing can still appear.
+//!
+//! A driver feeds each [`Input`] to a [`Node`] and performs the [`Effects`]. A store keeps the
+//! [`Roster`] and applies each [`Change`] to it in one transaction. Readers page with a [`Scan`].
+//!
+//! ```
+//! use plimsoll_spec::stream::*;
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mut roster = Roster::new(History::new(7), Direction::Up);
+//! let sequence = Direction::Up.start();
+//! let join = Change::Join { name: "a".parse()?, lease: Millis::new(10_000) };
+//! let incarnation = roster.apply(&join, sequence, Millis::new(0))?;
+//!
+//! let mut writer = Node::new(&roster);
+//! writer.step(&Input::Joined { incarnation, roster: roster.clone() })?;
+//! let attempt = writer.step(&Input::Request)?.send.unwrap().attempt;
+//!
+//! let ids = Direction::Up.take(sequence, 3).unwrap();
+//! let grant = Grant::new(ids.into(), roster.epoch);
+//! writer.step(&Input::Granted { attempt, grant: grant.clone() })?;
+//! assert_eq!(writer.upto().get(), 1);
+//!
+//! writer.step(&Input::Committed { attempt, grant })?;
+//! assert_eq!(writer.upto().get(), 4);
+//! # Ok(()) }
+//! ```
+
+mod id_set;
+mod identity;
+mod invariant;
+mod lease;
+mod message;
+mod node;
+mod position;
+mod roster;
+mod scan;
+mod seat;
+mod token;
+mod view;
+
+pub use id_set::{IdSet, Span};
+pub use identity::{Attempt, Epoch, History, Incarnation, Ticket};
+pub use invariant::Invariant;
+pub use lease::{Lease, Millis};
+pub use message::{Announcement, Effects, Grant, Input, Refusal};
+pub use node::{Node, Positions};
+pub use position::{Direction, Id, Position};
+pub use roster::{Change, Hold, Member, Roster, RosterError};
+pub use scan::{Page, Scan};
+pub use token::{InvalidToken, Token};

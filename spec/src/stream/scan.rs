@@ -1,0 +1,48 @@
+//! Reading a stream in pages, without a gap or a repeat.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Position};
+
+/// How far a reader has read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Scan {
+    position: Position,
+}
+
+/// The IDs to fetch next. Rule 9: take the snapshot for their rows *after* this page was planned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Page {
+    /// Fetch the IDs beyond this position,
+    pub after: Position,
+    /// up to and including this one.
+    pub through: Position,
+}
+
+impl Scan {
+    /// A reader that has everything at or before `position`.
+    pub const fn after(position: Position) -> Self {
+        Self { position }
+    }
+
+    /// The reader has every committed ID at or before this position.
+    pub const fn position(self) -> Position {
+        self.position
+    }
+
+    /// What there is to read when the stream is persisted up to `upto`.
+    pub fn plan(self, upto: Position) -> Option<Page> {
+        (self.position < upto).then_some(Page { after: self.position, through: upto })
+    }
+
+    /// Moves past a page that was fetched. If a limit cut it short, `cut_at` is its last row, and the
+    /// scan stops there.
+    pub fn complete(&mut self, page: Page, cut_at: Option<Id>) {
+        self.pass(cut_at.map_or(page.through, Id::position));
+    }
+
+    /// Moves to `position`, unless the reader is already further. Durable cursors move this way.
+    pub fn pass(&mut self, position: Position) {
+        self.position = self.position.max(position);
+    }
+}
