@@ -37,6 +37,7 @@ mod roster;
 mod scan;
 mod seat;
 mod token;
+mod trace;
 mod view;
 
 pub use id_set::{IdSet, Span};
@@ -49,3 +50,4 @@ pub use position::{Direction, Id, Position};
 pub use roster::{Change, Hold, Member, Roster, RosterError};
 pub use scan::{Page, Scan};
 pub use token::{InvalidToken, Token};
+pub use trace::{TraceEvent, TraceLine};

@@ -116,6 +116,11 @@ impl Node {
         self.view.seen
     }
 
+    /// Whether IDs have been handed out that this node does not know to be finished.
+    pub fn is_held_back(&self) -> bool {
+        self.view.upto < self.view.seen
+    }
+
     /// This node's entry in the roster, unless it has none or has learned that it lost it.
     pub fn incarnation(&self) -> Option<Incarnation> {
         self.seat.as_ref().map(|seat| seat.incarnation)

@@ -141,7 +141,9 @@ impl FromStr for Token {
         }
         // Each token has one spelling, so any other text was damaged on its way.
         if token.to_string() != text {
-            return Err(InvalidToken("a number is misspelt, or a writer is repeated, misplaced or not ahead"));
+            return Err(InvalidToken(
+                "a number is misspelt, or a writer is repeated, misplaced or not ahead",
+            ));
         }
         Ok(token)
     }

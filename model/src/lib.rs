@@ -1,0 +1,16 @@
+//! Checks the plimsoll protocol, in every interleaving of small worlds.
+//!
+//! The actors here decide nothing: they drive `plimsoll-spec`, as the library does. What they are judged
+//! against is kept apart, in plain integers.
+//!
+//! ```
+//! use plimsoll_model::stream::{Limits, World, check};
+//!
+//! let mut world = World::new("tiny");
+//! world.ids = 2;
+//! let report = check(&world, &Limits::default(), |_| {});
+//! assert!(report.exhaustive && report.counterexample.is_none());
+//! ```
+
+mod shared;
+pub mod stream;

@@ -1,0 +1,52 @@
+//! Mutants that store or show a wrong roster.
+
+use plimsoll_spec::stream::{Change, Position, Roster};
+
+use super::Mutant;
+use crate::shared::Shared;
+use crate::stream::actors::Database;
+use crate::stream::{Setup, Who};
+
+/// What the database makes of a change to the roster.
+pub(in crate::stream) fn stored_change(change: &Change, setup: &Setup) -> Change {
+    let mut change = change.clone();
+    if let (Some(Mutant::AnnouncementsOnly), Change::Renew { max, .. }) = (setup.mutant, &mut change) {
+        *max = Position::BEGINNING;
+    }
+    change
+}
+
+/// The roster as the database shows it to `asker`.
+pub(in crate::stream) fn shown_roster(database: &mut Shared<Database>, asker: Who, setup: &Setup) -> Roster {
+    let mut roster = (*database.roster).clone();
+    let Some(mutant) = setup.mutant else { return roster };
+    let ledger = &database.ledger;
+    let highest_of = |writer| ledger.rows.iter().rev().find(|&&(_, by)| by == writer).map(|&(id, _)| id);
+    let mut claim = |upto: u64| {
+        roster.upto = roster.upto.max(setup.position(upto));
+        roster.seen = roster.seen.max(roster.upto);
+    };
+    match mutant {
+        Mutant::HighestVisibleId => claim(ledger.last_committed()),
+        Mutant::UncalledSequence if ledger.sequence == 1 => claim(2),
+        Mutant::TwoSnapshots => {
+            if database.looked_gapless {
+                claim(ledger.last_committed());
+            }
+            let gapless = ledger.rows.len() as u64 + 1 == ledger.last_committed();
+            database.edit().looked_gapless = gapless && !database.looked_gapless;
+        }
+        Mutant::HighestRowAsMax => {
+            for (&writer, member) in &mut roster.members {
+                member.max = member.max.max(setup.position(highest_of(writer).unwrap_or(1)));
+                roster.seen = roster.seen.max(member.max);
+            }
+        }
+        Mutant::UnlistedUntilFirstWrite => roster.members.retain(|&writer, _| {
+            let is_known = |owner| owner == asker || owner < setup.writers;
+            ledger.tenant(writer).is_some_and(|tenant| is_known(tenant.owner)) || highest_of(writer).is_some()
+        }),
+        _ => {}
+    }
+    roster
+}

@@ -1,0 +1,220 @@
+//! Which actions a world allows next.
+
+use super::actors::{Caller, Session, Stage};
+use super::engine::Stepper;
+use super::{Action, Fault, Mutant, Setup, Shape, System, Verb, Who, World};
+
+/// A world, ready to run.
+pub(super) struct Schedule {
+    pub world: World,
+    pub setup: Setup,
+    stepper: Stepper,
+}
+
+/// A state of the search: the system, and how much of the world's bounds the run has used.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct State {
+    pub system: System,
+    pub spent: Spent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Spent {
+    pub ids: u32,
+    pub gaps: u32,
+    pub strikes: u32,
+    /// The first writers are alike, so any run can be renamed until they take their first values in the
+    /// order of their names. Checking only such runs covers all. This many have taken one.
+    started: usize,
+}
+
+impl Schedule {
+    pub fn new(world: &World) -> Self {
+        let setup = world.setup();
+        Self { world: world.clone(), stepper: Stepper::new(world.engine, &setup), setup }
+    }
+
+    pub fn start(&self) -> State {
+        State { system: System::new(&self.setup), spent: Spent::default() }
+    }
+
+    pub fn after(&self, state: &State, action: Action) -> Option<State> {
+        let system = self.stepper.after(&state.system, action, &self.setup)?;
+        Some(State { system, spent: self.spent_after(state, action) })
+    }
+
+    pub fn spent_after(&self, State { system, spent }: &State, action: Action) -> Spent {
+        let mut spent = *spent;
+        match action {
+            Action::Request(_, shape) => spent.ids += shape.count,
+            Action::Skip(_) => spent.gaps += 1,
+            Action::Write(who, Verb::Take | Verb::Assign, _)
+                if self.world.symmetry && who == spent.started =>
+            {
+                spent.started = (who + 1).min(self.setup.writers.saturating_sub(1));
+            }
+            Action::Evict(writer) => spent.strikes += u32::from(system.owner_of(writer).is_some()),
+            Action::Write(_, Verb::Cut | Verb::Cancel, _)
+            | Action::Leave(_)
+            | Action::Crash(_)
+            | Action::CrashStore(_)
+            | Action::Timeout(_) => spent.strikes += 1,
+            _ => {}
+        }
+        spent
+    }
+
+    pub fn actions(&self, state: &State, actions: &mut Vec<Action>) {
+        let (world, system) = (&self.world, &state.system);
+        let strikes = |fault| state.spent.strikes < world.strikes && world.has(fault);
+        for who in self.setup.everyone() {
+            self.requests(state, who, actions);
+        }
+        for session in &system.database.sessions {
+            self.write_steps(state, session, &strikes, actions);
+        }
+        if state.spent.gaps < world.gaps {
+            actions.push(Action::Skip(1));
+        }
+        for who in self.setup.everyone() {
+            self.announcements(system, who, actions);
+            self.roster_steps(system, who, actions);
+            self.reads_and_failures(system, who, &strikes, actions);
+        }
+        if world.roster_changes() {
+            let members = system.database.ledger.members().map(|tenant| tenant.incarnation);
+            let evictable =
+                members.filter(|&writer| system.owner_of(writer).is_none() || strikes(Fault::Pause));
+            actions.extend(evictable.map(Action::Evict));
+        }
+        if strikes(Fault::StoreCrash) {
+            let volatile = system.database.ledger.sequence - system.database.ledger.durable;
+            actions.extend((-volatile.cast_signed()..=1).map(Action::CrashStore));
+        }
+    }
+
+    fn requests(&self, State { system, spent }: &State, who: Who, actions: &mut Vec<Action>) {
+        let world = &self.world;
+        let in_progress = |session: &&Session| session.owner == who && session.caller != Caller::Gone;
+        if system.processes[who].incarnation().is_none()
+            || system.database.sessions.iter().filter(in_progress).count() >= world.at_once
+        {
+            return;
+        }
+        for count in 1..=world.batch.min(world.ids - spent.ids) {
+            for (direct, allowed) in [(false, world.reserving), (true, world.direct)] {
+                let keys = [false, true].into_iter().filter(|&keyed| allowed && (world.keyed || !keyed));
+                actions.extend(keys.map(|keyed| Action::Request(who, Shape { count, direct, keyed })));
+            }
+        }
+    }
+
+    fn write_steps(
+        &self,
+        State { system, spent }: &State,
+        session: &Session,
+        strikes: &impl Fn(Fault) -> bool,
+        actions: &mut Vec<Action>,
+    ) {
+        let (world, who) = (&self.world, session.owner);
+        let its_turn = !world.symmetry || who <= spent.started || who >= self.setup.writers;
+        let may_take = its_turn && system.database.key_holder(session, &self.setup).is_none();
+        // Reading the epoch and making the value durable commute with every other step, unless the roster
+        // can change or the store can crash.
+        let stepwise = world.roster_changes() || world.has(Fault::StoreCrash);
+        let last_value = session.ids.len() + 1 == session.shape.count as usize;
+        let cut_by = match session.stage {
+            Stage::Asking => Fault::LateStatement,
+            Stage::Answered => Fault::LostGrant,
+            _ => Fault::LostCommit,
+        };
+        let allowed = [
+            (Verb::Take, may_take && (stepwise || !last_value)),
+            (Verb::Stamp, true),
+            (Verb::Assign, may_take && !stepwise && last_value),
+            (Verb::Receive, true),
+            (Verb::Land, true),
+            (Verb::Ack, true),
+            (Verb::Abort, true),
+            (Verb::Cut, strikes(cut_by)),
+            (Verb::Cancel, strikes(Fault::Cancel)),
+            (Verb::Settle, system.processes[who].must_settle.contains(&session.ticket)),
+        ];
+        let verbs = allowed.into_iter().filter(|&(verb, allowed)| allowed && session.is_ready_for(verb));
+        actions.extend(verbs.map(|(verb, _)| Action::Write(who, verb, session.ticket)));
+    }
+
+    fn announcements(&self, system: &System, who: Who, actions: &mut Vec<Action>) {
+        let own = system.processes[who].incarnation();
+        let kept = system.network.delayed_from(who);
+        if self.world.bus && own.is_some() {
+            actions.extend(
+                system.running().filter(|&(to, _)| to != who).map(|(to, _)| Action::Announce(who, to)),
+            );
+            if kept.is_some() || system.network.delayed.len() < self.world.delayed {
+                actions.push(Action::Delay(who));
+            }
+        }
+        if let Some(kept) = kept {
+            let listeners = system.running().filter(|(_, to)| to.incarnation() != Some(kept.incarnation));
+            actions.extend(listeners.map(|(to, _)| Action::Deliver(who, to)));
+            actions.push(Action::Lose(who));
+        }
+    }
+
+    fn roster_steps(&self, system: &System, who: Who, actions: &mut Vec<Action>) {
+        let (world, process, ledger) = (&self.world, &system.processes[who], &system.database.ledger);
+        let waiting = system.network.late_for(who).is_some();
+        if waiting {
+            actions.push(Action::Arrive(who));
+        }
+        let may_be_late = !waiting && system.network.late.len() < world.late;
+        let someone_went = ledger.tenants.iter().any(|tenant| tenant.removed);
+        for late in [false, true].into_iter().filter(|&late| may_be_late || !late) {
+            if process.node.is_some() && (world.polling || process.must_reread || someone_went) {
+                actions.push(Action::Poll { who, late });
+            }
+            if process.incarnation().is_some() && world.polling {
+                actions.push(Action::Renew { who, late });
+            }
+            if process.incarnation().is_some() || self.setup.is_reader(who) || waiting {
+                continue;
+            }
+            let is_new = ledger.tenants.iter().all(|tenant| tenant.owner != who);
+            let is_free = |name| ledger.members().all(|tenant| tenant.name != name || tenant.owner == who);
+            if (is_new || world.rejoining) && is_free(who) {
+                actions.push(Action::Join { who, name: who, late });
+            }
+            if is_new && world.has(Fault::Pause) {
+                let vacated = (0..self.setup.writers).filter(|&name| is_free(name));
+                actions.extend(vacated.map(|name| Action::Join { who, name, late }));
+            }
+        }
+    }
+
+    fn reads_and_failures(
+        &self,
+        system: &System,
+        who: Who,
+        strikes: &impl Fn(Fault) -> bool,
+        actions: &mut Vec<Action>,
+    ) {
+        let (process, is_reader) = (&system.processes[who], self.setup.is_reader(who));
+        let (is_up, is_writer) = (process.node.is_some(), process.incarnation().is_some());
+        let pages = is_up && is_reader && self.world.page.is_some();
+        let planned = process.reading.page.is_some();
+        let has_news = || process.next_page().is_some() || self.setup.has(Mutant::SnapshotBeforePosition);
+        let allowed = [
+            (Action::Plan(who), pages && !planned && has_news()),
+            (Action::Fetch(who), pages && planned),
+            (Action::Leave(who), is_writer && strikes(Fault::Leave)),
+            (
+                Action::Crash(who),
+                is_up && strikes(if is_reader { Fault::ReaderRestart } else { Fault::Crash }),
+            ),
+            (Action::Start(who), !is_up && is_reader),
+            (Action::Timeout(who), is_up && strikes(Fault::Timeout)),
+        ];
+        actions.extend(allowed.into_iter().filter(|&(_, allowed)| allowed).map(|(action, _)| action));
+    }
+}

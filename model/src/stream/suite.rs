@@ -1,0 +1,104 @@
+//! The worlds that `plimsoll check` runs. `docs/verification.md` lists their sizes.
+
+use super::Fault::{
+    Cancel, Crash, LateStatement, Leave, LostCommit, LostGrant, Pause, ReaderRestart, StoreCrash,
+};
+use super::{Engine, Fault, World};
+
+/// A list of worlds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Suite {
+    /// Minutes. `cargo test` runs it.
+    Quick,
+    /// Wider bounds, within an hour.
+    Deep,
+}
+
+macro_rules! world {
+    ($name:literal $(, $field:ident: $value:expr)* $(; $($fault:ident),+)?) => {
+        World { $($field: $value,)* $(faults: vec![$($fault),+],)? ..World::new($name) }
+    };
+}
+
+impl Suite {
+    /// Its worlds, in the order that they run.
+    pub fn worlds(self) -> Vec<World> {
+        match self {
+            Self::Quick => [without_faults(), kinds_of_write(), one_fault(), pairs_of_faults()].concat(),
+            Self::Deep => deep(),
+        }
+    }
+}
+
+impl World {
+    /// For random runs: 8 writers, 5,000 IDs, and every fault as often as it likes.
+    pub fn large() -> Self {
+        let faults = Fault::ALL.map(|(fault, _)| fault).to_vec();
+        world!("random", writers: 8, readers: 2, joiners: 2, ids: 5000, at_once: 3, batch: 3, gaps: 500, delayed: 8,
+            late: 4, strikes: u32::MAX, direct: true, keyed: true, polling: true, rejoining: true, page: Some(16),
+            receipts: true, symmetry: false, faults: faults)
+    }
+}
+
+fn without_faults() -> Vec<World> {
+    let worlds = [
+        world!("two-writers", at_once: 2, gaps: 1, delayed: 1, receipts: true),
+        world!("three-writers", writers: 3, ids: 2, delayed: 3),
+        world!("reader", readers: 1, delayed: 2),
+        world!("joiner", writers: 1, joiners: 1, delayed: 1, late: 1),
+        world!("third-writer-joins", joiners: 1, ids: 2, gaps: 1),
+    ];
+    worlds.into_iter().map(|world| World { engine: Engine::ActorModel, ..world }).collect()
+}
+
+fn kinds_of_write() -> Vec<World> {
+    vec![
+        world!("batches", ids: 4, batch: 2, direct: true, receipts: true, delayed: 1),
+        world!("ordering-key", at_once: 2, keyed: true, direct: true),
+        world!("no-bus", readers: 1, bus: false, polling: true, late: 1),
+        world!("paged-reads", readers: 1, page: Some(1), gaps: 1),
+        world!("recording-store", at_once: 2, recording: true, polling: true, direct: true, receipts: true),
+    ]
+}
+
+fn one_fault() -> Vec<World> {
+    vec![
+        world!("crash", ids: 2, rejoining: true, direct: true, delayed: 1; Crash),
+        world!("pause", ids: 2, rejoining: true, delayed: 1; Pause),
+        world!("pause-and-successor", writers: 1, joiners: 1, readers: 1, ids: 2; Pause),
+        world!("lost-replies", at_once: 2, direct: true, strikes: 2; LostGrant, LostCommit, LateStatement),
+        world!("cancel", at_once: 2, direct: true, keyed: true; Cancel),
+        world!("leave", rejoining: true; Leave),
+        world!("last-writer-dies", readers: 1, ids: 2, strikes: 2, direct: true, delayed: 1; Crash),
+        world!("reader-restart", readers: 1, page: Some(1); ReaderRestart),
+        world!("store-crash", direct: true, polling: true; StoreCrash),
+    ]
+}
+
+fn pairs_of_faults() -> Vec<World> {
+    vec![
+        world!("pause-and-lost-replies", ids: 2, direct: true, strikes: 2, receipts: true;
+            Pause, LostGrant, LostCommit, LateStatement),
+        world!("crash-and-store-crash", ids: 2, direct: true, rejoining: true, strikes: 2; Crash, StoreCrash),
+        world!("leave-and-cancel", ids: 2, at_once: 2, direct: true, strikes: 2; Leave, Cancel),
+        world!("crash-without-bus", ids: 2, bus: false, polling: true, late: 1, rejoining: true; Crash),
+        world!("recording-store-faults", ids: 2, recording: true, bus: false, polling: true, direct: true, strikes: 2;
+            Crash, Pause, Cancel),
+    ]
+}
+
+fn deep() -> Vec<World> {
+    vec![
+        world!("three-writers-three-ids", writers: 3, delayed: 3),
+        world!("two-writers-five-ids", ids: 5, delayed: 2),
+        world!("five-ids-two-at-once", ids: 5, at_once: 2),
+        world!("four-writers", writers: 4),
+        world!("crash-three-ids", rejoining: true, delayed: 2; Crash),
+        world!("successor", writers: 1, joiners: 1, readers: 1, ids: 2, delayed: 1; Pause),
+        world!("any-two-faults", ids: 2, direct: true, rejoining: true, delayed: 1, strikes: 2;
+            Crash, Pause, Cancel, Leave, StoreCrash),
+        world!("sqlite", readers: 1, ids: 2, recording: true, polling: true, direct: true, rejoining: true;
+            Crash, Pause, Cancel, Leave),
+    ]
+}
