@@ -1,0 +1,149 @@
+//! Everything that can go wrong, and what to do about it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use plimsoll_spec::stream::{Direction, Position, Refusal, RosterError};
+use plimsoll_spec::{InvalidName, Name};
+
+use crate::{MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE};
+
+/// Any error.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The result of a call to plimsoll.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+///
+/// A write that fails has stored nothing and never will, unless the error is [`Error::OutcomeUnknown`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The name of a stream, a writer or a cursor is not usable.
+    #[error(transparent)]
+    Name(#[from] InvalidName),
+
+    /// An argument or an option is out of range.
+    #[error("{0}")]
+    Invalid(String),
+
+    /// An entry has this many bytes, which is more than [`MAX_ENTRY_BYTES`].
+    #[error("an entry may have {MAX_ENTRY_BYTES} bytes, and this one has {0}; store large data elsewhere")]
+    EntryTooLarge(usize),
+
+    /// A write asked for this many IDs, which is none or more than [`MAX_IDS_PER_WRITE`].
+    #[error("a write takes 1 to {MAX_IDS_PER_WRITE} IDs, not {0}")]
+    IdCount(usize),
+
+    /// A value could not be written as JSON, or an entry could not be read as JSON.
+    #[error("cannot convert to or from JSON")]
+    Json(#[source] serde_json::Error),
+
+    /// A position has the wrong sign for its stream.
+    #[error("this stream counts {direction}, so it has no position {position}")]
+    WrongDirection {
+        /// The position.
+        position: Position,
+        /// The way that the stream counts.
+        direction: Direction,
+    },
+
+    /// A live writer has the name.
+    #[error("{}", RosterError::NameInUse { name: name.clone(), remaining: *remaining })]
+    #[non_exhaustive]
+    NameInUse {
+        /// The name.
+        name: Name,
+        /// What is left of that writer's lease.
+        remaining: Duration,
+    },
+
+    /// The writer's lease ran out before this write committed.
+    #[error("the writer was evicted because its lease ran out, so its IDs are void; take new ones")]
+    Evicted,
+
+    /// The writer or the store was closed.
+    #[error("the {0} is closed")]
+    Closed(&'static str),
+
+    /// The node did not reach a token in this time.
+    #[error("the token was not reached within {0:?}; `plimsoll status` names who holds the stream back")]
+    Timeout(Duration),
+
+    /// A token belongs to another stream, or the store contradicts what it said before.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+
+    /// The sequence has reached the end of `i64`.
+    #[error("the stream has used up its IDs")]
+    Exhausted,
+
+    /// Your transaction returned this error, or ended itself.
+    #[error("the transaction was rolled back")]
+    RolledBack(#[source] BoxError),
+
+    /// The write may or may not have committed. If it did, readers get it like any other.
+    #[error("the write may or may not have committed; read the stream to find out")]
+    OutcomeUnknown(#[source] Box<Error>),
+
+    /// The file holds something else, and was left as it was.
+    #[error("{path:?} is not a plimsoll store: {reason}")]
+    #[non_exhaustive]
+    NotAStore {
+        /// The file.
+        path: PathBuf,
+        /// What it is instead.
+        reason: String,
+    },
+
+    /// A later release has migrated the store.
+    #[error("the store has schema version {found}, and this release knows up to {known}; upgrade plimsoll")]
+    #[non_exhaustive]
+    NewerSchema {
+        /// The store's version.
+        found: i64,
+        /// This release's version.
+        known: i64,
+    },
+
+    /// The store has no room.
+    #[error("the store's disk is full, so nothing was written; free some space and try again")]
+    DiskFull,
+
+    /// Another connection kept the write lock for this long.
+    #[error(
+        "another process has kept the store's write lock for {0:.1?}, so nothing was written; \
+         if it is paused inside a transaction, resume it or end it"
+    )]
+    Locked(Duration),
+
+    /// A trace could not be written.
+    #[error("cannot record a trace in {0:?}")]
+    Trace(PathBuf, #[source] std::io::Error),
+
+    /// The store failed in some other way.
+    #[error("the store failed")]
+    Store(#[source] BoxError),
+}
+
+impl Error {
+    /// For stores: a failure after which a write may still commit. The driver goes on to find out.
+    pub fn store(cause: impl Into<BoxError>) -> Self {
+        Self::Store(cause.into())
+    }
+
+    /// Whether a store that answers a write with this error has ruled the write out.
+    pub(crate) fn is_final(&self) -> bool {
+        !matches!(self, Self::Store(_) | Self::OutcomeUnknown(_))
+    }
+}
+
+impl From<RosterError> for Error {
+    fn from(error: RosterError) -> Self {
+        match error {
+            RosterError::NameInUse { name, remaining } => Self::NameInUse { name, remaining },
+            other => Self::store(other),
+        }
+    }
+}

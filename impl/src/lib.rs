@@ -1,0 +1,61 @@
+//! Read a stream that many writers commit to out of order, without losing an entry.
+//!
+//! Writers take IDs from one sequence, so ID 6 can commit while 5 is still open. A reader that asks for
+//! `id > last` then never sees 5. plimsoll tracks *persisted upto*, the highest position at or below which
+//! nothing can still appear, and reads only that far.
+//!
+//! ```
+//! use plimsoll::{Position, StreamExt};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?; let path = folder.path().join("events.db");
+//! let db = plimsoll::open(path).await?;
+//! let writer = db.writer("orders", "api-1").await?;
+//! let receipt = writer.append("order placed").await?;
+//!
+//! // Any process may do this with the same file.
+//! let mut entries = db.reader("orders").await?.subscribe(Position::BEGINNING);
+//! let entry = entries.next().await.unwrap()?;
+//! assert_eq!((entry.id, &entry.data[..]), (receipt.id(), &b"order placed"[..]));
+//!
+//! writer.close().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | append to the log | [`Writer::append`], [`Writer::append_all`], [`Writer::append_json`] |
+//! | write your own tables | `Writer::transact` |
+//! | take IDs now and commit later | [`Writer::reserve`] |
+//! | follow the log | [`Reader::subscribe`], or a durable [`Cursor`] |
+//! | bound your own queries | [`Reader::upto`], [`Reader::wait_beyond`] |
+//! | read your write on another node | [`Receipt::token`], [`Reader::wait_for`] |
+//! | use another database or bus | [`store::Store`], [`bus::Bus`] |
+//!
+//! Handles are `Clone + Send + Sync`, and need a tokio runtime with timers. No call blocks the runtime.
+//! Every future is safe to drop: a dropped write either commits whole or not at all, and the stream moves on.
+
+mod error;
+mod options;
+mod plimsoll;
+mod stream;
+
+pub use futures_util::StreamExt;
+pub use plimsoll_spec::stream::{
+    Direction, Id, IdSet, Incarnation, InvalidToken, Position, Positions, Span, Token,
+};
+pub use plimsoll_spec::{InvalidName, Name};
+#[cfg(feature = "sqlite")]
+pub use rusqlite;
+
+pub use self::error::{BoxError, Error, Result};
+pub use self::options::Options;
+pub use self::plimsoll::Plimsoll;
+#[cfg(feature = "conformance")]
+pub use self::stream::conformance;
+#[cfg(feature = "sqlite")]
+pub use self::stream::sqlite::{Sqlite, SqliteOptions, open};
+pub use self::stream::{
+    Batch, Blocker, Cursor, Entries, Entry, MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE, Reader, Receipt, Reservation,
+    StreamStatus, Writer, WriterStatus, bus, store,
+};

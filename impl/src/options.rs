@@ -1,0 +1,90 @@
+//! The settings of the nodes in one process.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::bus::{Bus, LocalBus};
+use crate::{Error, Result};
+
+/// Settings for [`Plimsoll::with_options`](crate::Plimsoll::with_options). None of them affects safety.
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) lease: Duration,
+    pub(crate) poll_interval: Duration,
+    pub(crate) page_entries: usize,
+    pub(crate) bus: Arc<dyn Bus>,
+    pub(crate) trace: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            lease: Duration::from_secs(10),
+            poll_interval: Duration::from_millis(20),
+            page_entries: 1024,
+            bus: Arc::new(LocalBus::default()),
+            trace: None,
+        }
+    }
+}
+
+impl Options {
+    /// How long a silent writer keeps its name and its open IDs. The default is 10 s. It must be at least
+    /// five poll intervals, and at most a day.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease, ..self }
+    }
+
+    /// How often a node looks at the store for what the bus did not bring. The default is 20 ms.
+    pub fn poll_interval(self, poll_interval: Duration) -> Self {
+        Self { poll_interval, ..self }
+    }
+
+    /// The most entries that a reader fetches and holds at once. The default is 1,024. A page also ends
+    /// once it has 1 MiB.
+    pub fn page_entries(self, page_entries: usize) -> Self {
+        Self { page_entries, ..self }
+    }
+
+    /// How announcements travel. The default is a [`LocalBus`].
+    pub fn bus(self, bus: impl Bus) -> Self {
+        Self { bus: Arc::new(bus), ..self }
+    }
+
+    /// Records every step of each node in a new file in `folder`, for `plimsoll check-trace`. Traces hold
+    /// positions and names, never the entries' data.
+    pub fn trace(self, folder: impl Into<PathBuf>) -> Self {
+        Self { trace: Some(folder.into()), ..self }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let (least, most) = (self.poll_interval.saturating_mul(5), Duration::from_secs(24 * 60 * 60));
+        let problem = if self.poll_interval < Duration::from_millis(1) {
+            "the poll interval must be at least 1 ms".to_owned()
+        } else if !(least..=most).contains(&self.lease) {
+            format!(
+                "the lease is {:?}, and must be from {least:?} (five poll intervals) to a day",
+                self.lease
+            )
+        } else if self.page_entries == 0 {
+            "a page must hold at least one entry".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid(problem))
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("lease", &self.lease)
+            .field("poll_interval", &self.poll_interval)
+            .field("page_entries", &self.page_entries)
+            .field("trace", &self.trace)
+            .finish_non_exhaustive()
+    }
+}

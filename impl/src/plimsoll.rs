@@ -1,0 +1,80 @@
+//! The entry point: one store, and the streams in it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use plimsoll_spec::Name;
+use plimsoll_spec::stream::{Direction, History, Roster};
+
+use crate::store::Store;
+use crate::{Error, Options, Reader, Result, StreamStatus, Writer};
+
+/// A store, opened. Open it once per process and clone the handle.
+pub struct Plimsoll<S> {
+    store: Arc<S>,
+    options: Options,
+}
+
+impl<S: Store> Plimsoll<S> {
+    /// Uses `store` with the default [`Options`].
+    pub fn new(store: S) -> Self {
+        Self { store: Arc::new(store), options: Options::default() }
+    }
+
+    /// Uses `store` with these settings, if they make sense together.
+    pub fn with_options(store: S, options: Options) -> Result<Self> {
+        options.validate()?;
+        Ok(Self { store: Arc::new(store), options })
+    }
+
+    /// The store.
+    pub fn store(&self) -> &S {
+        &self.store
+    }
+
+    /// Creates `stream` unless it exists. Only a stream that counts down needs this call.
+    pub async fn create_stream(&self, stream: &str, direction: Direction) -> Result<()> {
+        let (stream, roster) = self.open_stream(stream, direction).await?;
+        if roster.direction != direction {
+            return Err(Error::Invalid(format!("stream {stream} exists, and counts {}", roster.direction)));
+        }
+        Ok(())
+    }
+
+    /// Starts a node that follows `stream`, which is created if it does not exist.
+    pub async fn reader(&self, stream: &str) -> Result<Reader<S>> {
+        let (stream, roster) = self.open_stream(stream, Direction::Up).await?;
+        Reader::start(self.store.clone(), self.options.clone(), stream, roster).await
+    }
+
+    /// Joins `stream` as a writer. No live writer of that stream may have the same `name`.
+    pub async fn writer(&self, stream: &str, name: &str) -> Result<Writer<S>> {
+        let name = name.parse()?;
+        Writer::join(self.reader(stream).await?, name).await
+    }
+
+    /// Every stream, in the order of their names. This only reads.
+    pub async fn status(&self) -> Result<Vec<StreamStatus>> {
+        Ok(self.store.survey().await?.into_iter().map(StreamStatus::from).collect())
+    }
+
+    async fn open_stream(&self, stream: &str, direction: Direction) -> Result<(Name, Roster)> {
+        let stream = stream.parse()?;
+        // 48 bits keep tokens short, and exact in any language's JSON.
+        let history = History::new(getrandom::u64().map_err(Error::store)? >> 16);
+        let roster = self.store.open_stream(&stream, Roster::new(history, direction)).await?;
+        Ok((stream, roster))
+    }
+}
+
+impl<S> Clone for Plimsoll<S> {
+    fn clone(&self) -> Self {
+        Self { store: self.store.clone(), options: self.options.clone() }
+    }
+}
+
+impl<S> fmt::Debug for Plimsoll<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plimsoll").field("options", &self.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,168 @@
+//! A write in progress. However it ends, the node hears of it: a dropped guard has the store settle it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_spec::stream::{Grant, Id, IdSet, Input, Refusal, Ticket, Token, TraceEvent};
+use tokio::sync::oneshot;
+
+use super::driver::Driver;
+use super::store::{Outcome, Store};
+use super::upkeep::Trouble;
+use crate::{Error, Result};
+
+/// Proof that a write has committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    first: Id,
+    ids: IdSet,
+    token: Token,
+}
+
+impl Receipt {
+    /// The write's first ID.
+    pub fn id(&self) -> Id {
+        self.first
+    }
+
+    /// All the write's IDs, in the order of its entries.
+    pub fn ids(&self) -> &IdSet {
+        &self.ids
+    }
+
+    /// Covers this write, even while earlier IDs are open. Any node can
+    /// [wait for it](crate::Reader::wait_for).
+    pub fn token(&self) -> &Token {
+        &self.token
+    }
+}
+
+pub(super) struct Pending<S: Store> {
+    driver: Arc<Driver<S>>,
+    pub ticket: Ticket,
+    /// The IDs, if the store keeps a reservation of them.
+    pub reserved: Option<Grant>,
+    ended: bool,
+}
+
+/// A write's receipt, or `None` if it has not committed and never can.
+type Settled = Result<Option<Receipt>>;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+impl<S: Store> Pending<S> {
+    /// Holds the position. Only now may the store be asked for IDs.
+    pub fn begin(driver: &Arc<Driver<S>>) -> Result<Self> {
+        let ticket =
+            driver.step(Input::Request).ok().and_then(|effects| effects.send).ok_or(Error::Evicted)?;
+        Ok(Self { driver: driver.clone(), ticket, reserved: None, ended: false })
+    }
+
+    /// Takes in the store's answer to a reservation.
+    pub fn reserve(mut self, answer: Result<Grant>) -> Result<Self> {
+        match answer {
+            Ok(grant) => {
+                self.driver
+                    .step_by_store(Input::Granted { attempt: self.ticket.attempt, grant: grant.clone() })?;
+                self.reserved = Some(grant);
+                Ok(self)
+            }
+            Err(error) if error.is_final() => self.abort(error),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Takes in the store's answer to a write. If that leaves doubt, asks the store how the write ended.
+    pub async fn finish(mut self, answer: Result<Grant>) -> Result<Receipt> {
+        match answer {
+            Ok(grant) => {
+                self.ended = true;
+                commit(&self.driver, self.ticket, grant)
+            }
+            // The store still keeps the reservation, so the guard is left to release it.
+            Err(error) if error.is_final() && self.reserved.is_some() => Err(error),
+            Err(error) if error.is_final() => self.abort(error),
+            Err(error) => match self.settle().await {
+                Ok(receipt) => receipt.ok_or(error),
+                Err(_) => Err(Error::OutcomeUnknown(Box::new(error))),
+            },
+        }
+    }
+
+    /// Has the store end the write. After an error, a task goes on trying.
+    pub async fn settle(mut self) -> Settled {
+        let (reply, answer) = oneshot::channel();
+        self.abandon(Some(reply));
+        answer.await.unwrap_or(Err(Error::Closed("runtime")))
+    }
+
+    fn abort<T>(mut self, error: Error) -> Result<T> {
+        self.ended = true;
+        self.driver.step(Input::Aborted { attempt: self.ticket.attempt })?;
+        Err(error)
+    }
+
+    fn abandon(&mut self, reply: Option<oneshot::Sender<Settled>>) {
+        if std::mem::replace(&mut self.ended, true) {
+            return;
+        }
+        let effects = self.driver.step(Input::Abandoned { attempt: self.ticket.attempt });
+        if let Some(ticket) = effects.ok().and_then(|effects| effects.settle) {
+            self.driver.runtime.spawn(keep_settling(self.driver.clone(), ticket, reply));
+        }
+    }
+}
+
+impl<S: Store> Drop for Pending<S> {
+    fn drop(&mut self) {
+        self.abandon(None);
+    }
+}
+
+fn commit<S: Store>(driver: &Driver<S>, ticket: Ticket, grant: Grant) -> Result<Receipt> {
+    let ids = grant.ids.clone();
+    let effects = driver.step_by_store(Input::Committed { attempt: ticket.attempt, grant });
+    let receipt = effects.and_then(|effects| {
+        let (first, token) = ids.first().zip(effects.receipt).ok_or(Refusal::Malformed("it grants no ID"))?;
+        Ok(Receipt { first, ids, token })
+    });
+    // The store says that it committed, so the caller must not be told that it did not.
+    receipt.map_err(|error| Error::OutcomeUnknown(Box::new(error)))
+}
+
+/// Rule 3: the write holds its position until the store has said how it ended, however long that takes.
+async fn keep_settling<S: Store>(
+    driver: Arc<Driver<S>>,
+    ticket: Ticket,
+    mut reply: Option<oneshot::Sender<Settled>>,
+) {
+    let (mut trouble, mut pause) = (Trouble::new("settle a write"), driver.options.poll_interval);
+    let outcome = loop {
+        let error = match driver.store.settle(&driver.stream, ticket).await {
+            Ok(outcome) => break outcome,
+            Err(error) => error,
+        };
+        match reply.take() {
+            Some(waiting) => _ = waiting.send(Err(error)),
+            None => _ = trouble.note::<_, ()>(&driver, Err(error)),
+        }
+        // With its last handle gone the node renews nothing, so the lease will end the write.
+        if driver.upto.is_closed() {
+            return;
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    };
+    let abort = || driver.step(Input::Aborted { attempt: ticket.attempt }).map_err(Error::from);
+    let settled = match outcome {
+        Outcome::Committed(grant) => commit(&driver, ticket, grant).map(Some),
+        Outcome::Aborted => abort().map(|_| None),
+        Outcome::Forgotten => {
+            driver.record(|| TraceEvent::Forgotten(ticket.attempt));
+            abort().and(Err(Error::OutcomeUnknown(Box::new(Error::Evicted))))
+        }
+    };
+    if let Some(reply) = reply {
+        _ = reply.send(settled);
+    }
+}

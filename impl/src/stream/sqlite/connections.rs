@@ -1,0 +1,252 @@
+//! Runs transactions off the runtime: writes on one thread in the order they were sent, reads on a few
+//! connections of their own.
+//!
+//! The order matters. A write is settled only after its future is gone, so its job has run or never will.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use super::{SqliteOptions, schema};
+use crate::{Error, Result};
+
+/// Callers wait once this many writes are queued.
+const QUEUED_WRITES: usize = 256;
+const READ_CONNECTIONS: u32 = 8;
+/// SQLite's own busy handler backs off to 100 ms, and then starves beside a busy process.
+const LOCK_RETRY: Duration = Duration::from_micros(500);
+
+#[derive(Debug)]
+pub struct Connections {
+    /// `None` tells the thread to close.
+    writes: mpsc::Sender<Option<Job>>,
+    readers: Arc<Readers>,
+    closed: Arc<tokio::sync::Mutex<()>>,
+}
+
+type Job = Box<dyn FnOnce(&mut WriteConnection) + Send>;
+
+#[derive(Debug)]
+struct Readers {
+    path: PathBuf,
+    lock_timeout: Duration,
+    idle: Mutex<Vec<Connection>>,
+    permits: Arc<Semaphore>,
+}
+
+struct WriteConnection {
+    connection: Connection,
+    lock_timeout: Duration,
+    last_locked: Instant,
+    /// Hooks keep a user's statements from ending our transaction: only we may commit, and a rollback is noticed.
+    may_commit: Arc<AtomicBool>,
+    rolled_back: Arc<AtomicBool>,
+}
+
+impl Connections {
+    pub async fn open(path: PathBuf, options: SqliteOptions) -> Result<Self> {
+        let (writes, mut jobs) = mpsc::channel::<Option<Job>>(QUEUED_WRITES);
+        let (opened, result) = oneshot::channel();
+        let closed = Arc::new(tokio::sync::Mutex::new(()));
+        let running = closed.clone().lock_owned().await;
+        let serve = move || {
+            let (mut writer, readers) = match open(&path, &options) {
+                Ok(both) => both,
+                Err(error) => return drop(opened.send(Err(error))),
+            };
+            _ = opened.send(Ok(readers.clone()));
+            while let Some(Some(job)) = jobs.blocking_recv() {
+                job(&mut writer);
+            }
+            // The last connection to close checkpoints the file, which must not happen on the runtime.
+            readers.permits.close();
+            readers.idle().clear();
+            drop((writer, jobs, running));
+        };
+        std::thread::Builder::new().name("plimsoll-sqlite".into()).spawn(serve).map_err(Error::store)?;
+        Ok(Self { writes, readers: result.await.map_err(Error::store)??, closed })
+    }
+
+    /// Runs `work` in a write transaction, which commits if it returns `Ok`. A panic goes to the caller.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, result) = oneshot::channel();
+        let asked = Instant::now();
+        let job = move |writer: &mut WriteConnection| {
+            let work = |connection: &Connection| schema::version(connection).and_then(|_| work(connection));
+            let result = writer.transact(asked, || reply.is_closed(), work);
+            _ = reply.send(result);
+        };
+        self.writes.send(Some(Box::new(job))).await.map_err(|_| Error::Closed("store"))?;
+        result.await.map_err(|_| Error::Closed("store"))?.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    /// Runs `work` on one snapshot, which is taken after this call.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let readers = self.readers.clone();
+        let permit = readers.permits.clone().acquire_owned().await.map_err(|_| Error::Closed("store"))?;
+        let read = move || {
+            let idle = readers.idle().pop();
+            let mut connection = idle.map_or_else(|| readers.connect(), Ok)?;
+            let result = connection.transaction().map_err(Error::from).and_then(|snapshot| {
+                schema::version(&snapshot)?;
+                work(&snapshot)
+            });
+            if !readers.permits.is_closed() {
+                readers.idle().push(connection);
+            }
+            drop(permit);
+            result
+        };
+        tokio::task::spawn_blocking(read).await.unwrap_or_else(|failure| match failure.try_into_panic() {
+            Ok(panic) => resume_unwind(panic),
+            Err(_) => Err(Error::Closed("runtime")),
+        })
+    }
+
+    /// Whether `connection` is open on this store's file. It blocks.
+    pub fn is_file_of(&self, connection: &Connection) -> bool {
+        let theirs = connection.path().and_then(|path| Path::new(path).canonicalize().ok());
+        theirs.is_some() && theirs == self.readers.path.canonicalize().ok()
+    }
+
+    pub async fn close(&self) {
+        let _reads_have_ended = self.readers.permits.acquire_many(READ_CONNECTIONS).await;
+        _ = self.writes.send(None).await;
+        drop(self.closed.lock().await);
+    }
+}
+
+fn open(path: &Path, options: &SqliteOptions) -> Result<(WriteConnection, Arc<Readers>)> {
+    let not_ours = |reason: String| Error::NotAStore { path: path.into(), reason };
+    // An absolute path stays right if the process changes folder, and is never one of SQLite's special names.
+    let absolute = std::path::absolute(path).map_err(|error| not_ours(error.to_string()))?;
+    match absolute.metadata() {
+        Ok(found) if !found.is_file() => return Err(not_ours("it is not a file".into())),
+        // SQLite takes a file of one byte for an empty one, and would overwrite it.
+        Ok(found) if found.len() == 1 => return Err(not_ours("it is not a SQLite database".into())),
+        Err(_) if !absolute.parent().is_some_and(Path::is_dir) => {
+            return Err(not_ours("its folder does not exist".into()));
+        }
+        Err(_) if !options.create => return Err(not_ours("there is no such file".into())),
+        _ => {}
+    }
+    let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    flags.set(OpenFlags::SQLITE_OPEN_CREATE, options.create);
+    let (connection, lock_timeout) = (Connection::open_with_flags(&absolute, flags)?, options.lock_timeout);
+    connection.busy_timeout(Duration::ZERO)?;
+    connection.set_prepared_statement_cache_capacity(64);
+
+    let started = Instant::now();
+    let is_behind =
+        when_unlocked(started, lock_timeout, || false, || schema::inspect(&connection, path, options))?;
+    let set_mode =
+        || Ok(connection.query_one("PRAGMA journal_mode = WAL", [], |row| row.get::<_, String>(0))?);
+    if when_unlocked(started, lock_timeout, || false, set_mode)? != "wal" {
+        return Err(not_ours("its file system does not support WAL mode".into()));
+    }
+    // `fullfsync` makes FULL mean on macOS what it means elsewhere.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+
+    let mut writer = WriteConnection::new(connection, lock_timeout)?;
+    if is_behind {
+        writer.transact(started, || false, schema::migrate).unwrap_or_else(|panic| resume_unwind(panic))?;
+    }
+    let permits = Arc::new(Semaphore::new(READ_CONNECTIONS as usize));
+    Ok((writer, Arc::new(Readers { path: absolute, lock_timeout, idle: Mutex::default(), permits })))
+}
+
+impl WriteConnection {
+    fn new(mut connection: Connection, lock_timeout: Duration) -> Result<Self> {
+        let (may_commit, rolled_back) = <(Arc<AtomicBool>, Arc<AtomicBool>)>::default();
+        let (allowed, noticed) = (may_commit.clone(), rolled_back.clone());
+        connection.commit_hook(Some(move || !allowed.load(Relaxed)))?;
+        connection.rollback_hook(Some(move || noticed.store(true, Relaxed)))?;
+        Ok(Self { connection, lock_timeout, last_locked: Instant::now(), may_commit, rolled_back })
+    }
+
+    fn transact<T>(
+        &mut self,
+        asked: Instant,
+        is_abandoned: impl Fn() -> bool,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> std::thread::Result<Result<T>> {
+        // Time spent behind our own writes is not time spent waiting for another process.
+        let waiting_since = asked.max(self.last_locked);
+        if let Err(error) =
+            when_unlocked(waiting_since, self.lock_timeout, is_abandoned, || self.run("BEGIN IMMEDIATE"))
+        {
+            return Ok(Err(error));
+        }
+        self.rolled_back.store(false, Relaxed);
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            let value = work(&self.connection)?;
+            if self.rolled_back.load(Relaxed) {
+                return Err(Error::RolledBack("one of its statements ended it early".into()));
+            }
+            self.may_commit.store(true, Relaxed);
+            self.run("COMMIT").map(|()| value)
+        }));
+        self.may_commit.store(false, Relaxed);
+        if !self.connection.is_autocommit() {
+            _ = self.run("ROLLBACK");
+        }
+        self.last_locked = Instant::now();
+        result
+    }
+
+    fn run(&self, statement: &str) -> Result<()> {
+        Ok(self.connection.prepare_cached(statement)?.execute([]).map(drop)?)
+    }
+}
+
+impl Readers {
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(&self.path, flags)?;
+        connection.busy_timeout(self.lock_timeout.min(Duration::from_secs(3600)))?;
+        Ok(connection)
+    }
+}
+
+/// Repeats `attempt` while it finds the file locked.
+fn when_unlocked<T>(
+    since: Instant,
+    timeout: Duration,
+    is_abandoned: impl Fn() -> bool,
+    mut attempt: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    while !is_abandoned() {
+        match attempt() {
+            Err(Error::Locked(_)) if since.elapsed() < timeout => std::thread::sleep(LOCK_RETRY),
+            Err(Error::Locked(_)) => break,
+            result => return result,
+        }
+    }
+    Err(Error::Locked(since.elapsed()))
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error().map(|cause| (cause.code, i32::from(cause.extended_code))) {
+            // The second is how a full disk shows while the shared-memory file grows.
+            Some((ErrorCode::DiskFull, _) | (_, rusqlite::ffi::SQLITE_IOERR_SHMSIZE)) => Self::DiskFull,
+            Some((ErrorCode::DatabaseBusy, _)) => Self::Locked(Duration::ZERO),
+            _ => Self::store(error),
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! Every statement on plimsoll's tables. The caller provides the transaction.
+//!
+//! This is the only file of the library in which positions are bare integers, on their way to and from columns.
+
+use std::num::NonZeroI64;
+use std::time::SystemTime;
+
+use plimsoll_spec::Name;
+use plimsoll_spec::stream::{
+    Change, Direction, Epoch, Grant, History, Hold, Id, IdSet, Incarnation, Lease, Member, Millis, Page,
+    Position, Roster, Scan, Span, Ticket,
+};
+use rusqlite::{Connection, Params, Row, params};
+
+use crate::store::{Fetched, Limit, Outcome, Survey};
+use crate::{Entry, Error, Result};
+
+/// One stream within one transaction. The sequence is `roster.seen`: a value counts only if its transaction
+/// commits, and is durable then.
+pub struct StreamRow<'a> {
+    pub connection: &'a Connection,
+    key: i64,
+    pub roster: Roster,
+}
+
+/// A row of `plimsoll_writes`.
+struct Write {
+    incarnation: Incarnation,
+    grant: Grant,
+    taken: Millis,
+    committed: bool,
+}
+
+const WRITES: &str = "SELECT incarnation, first_id, last_id, epoch, taken_ms, committed FROM plimsoll_writes";
+
+/// All processes share the machine's wall clock.
+pub fn now() -> Millis {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into()
+}
+
+pub fn has_stream(connection: &Connection, name: &Name) -> Result<bool> {
+    Ok(connection.prepare_cached("SELECT 1 FROM plimsoll_streams WHERE name = ?")?.exists([name.as_str()])?)
+}
+
+pub fn create_stream(connection: &Connection, name: &Name, fresh: &Roster) -> Result<()> {
+    connection.execute(
+        "INSERT INTO plimsoll_streams (name, history, direction, epoch, sequence, upto, finished)
+         VALUES (?, ?, ?, 0, ?4, ?4, '[]') ON CONFLICT (name) DO NOTHING",
+        params![
+            name.as_str(),
+            fresh.history.get().cast_signed(),
+            fresh.direction.to_string(),
+            fresh.seen.get()
+        ],
+    )?;
+    Ok(())
+}
+
+pub fn survey(connection: &Connection) -> Result<Vec<Survey>> {
+    let survey = |row: &Row| {
+        let stream = name(row, 0)?;
+        let this = StreamRow::load(connection, &stream)?;
+        let open = this.writes("WHERE stream = ? AND NOT committed", [this.key])?;
+        let hold = |write: Write| {
+            Some(Hold { incarnation: write.incarnation, id: write.grant.ids.first()?, since: write.taken })
+        };
+        let cursors = "SELECT name, position FROM plimsoll_cursors WHERE stream = ?";
+        let cursors =
+            select(connection, cursors, [this.key], |row| Ok((name(row, 0)?, Position::new(row.get(1)?))))?;
+        Ok(Survey {
+            stream,
+            roster: this.roster,
+            holds: open.into_iter().filter_map(hold).collect(),
+            cursors,
+            now: now(),
+        })
+    };
+    select(connection, "SELECT name FROM plimsoll_streams ORDER BY name", [], survey)
+}
+
+impl<'a> StreamRow<'a> {
+    pub fn load(connection: &'a Connection, stream: &Name) -> Result<Self> {
+        let read_stream = |row: &Row| {
+            let direction = if row.get::<_, String>(2)? == "down" { Direction::Down } else { Direction::Up };
+            let mut roster = Roster::new(History::new(row.get::<_, i64>(1)?.cast_unsigned()), direction);
+            roster.epoch = Epoch::new(row.get(3)?);
+            (roster.seen, roster.upto) = (Position::new(row.get(4)?), Position::new(row.get(5)?));
+            roster.finished = serde_json::from_str(&row.get::<_, String>(6)?).map_err(Error::store)?;
+            Ok(Self { connection, key: row.get(0)?, roster })
+        };
+        let read_member = |row: &Row| {
+            let lease = Lease { renewed: Millis::new(row.get(3)?), length: Millis::new(row.get(4)?) };
+            Ok((
+                Incarnation::new(row.get(0)?),
+                Member { name: name(row, 1)?, max: Position::new(row.get(2)?), lease },
+            ))
+        };
+        let streams = "SELECT key, history, direction, epoch, sequence, upto, finished FROM plimsoll_streams WHERE name = ?";
+        let members = "SELECT incarnation, name, max_token, renewed_ms, lease_ms FROM plimsoll_writers WHERE stream = ?";
+        let found = select(connection, streams, [stream.as_str()], read_stream)?.pop();
+        let mut this = found.ok_or_else(|| Error::store(format!("it no longer has a stream {stream}")))?;
+        this.roster.members.extend(select(connection, members, [this.key], read_member)?);
+        Ok(this)
+    }
+
+    /// Loads a stream, runs `work` and saves the roster.
+    pub fn update<T>(
+        connection: &'a Connection,
+        stream: &Name,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut this = Self::load(connection, stream)?;
+        let value = work(&mut this)?;
+        let Roster { epoch, seen, upto, finished, .. } = &this.roster;
+        this.execute(
+            "UPDATE plimsoll_streams SET epoch = ?, sequence = ?, upto = ?, finished = ? WHERE key = ?",
+            params![
+                epoch.get(),
+                seen.get(),
+                upto.get(),
+                serde_json::to_string(finished).map_err(Error::store)?,
+                this.key
+            ],
+        )?;
+        Ok(value)
+    }
+
+    pub fn change_roster(&mut self, change: &Change) -> Result<Incarnation> {
+        let before: Vec<_> = self.roster.members.keys().copied().collect();
+        let incarnation = self.roster.apply(change, self.roster.seen, now())?;
+        for member in before {
+            if !self.roster.members.contains_key(&member) {
+                self.remove_member(member)?;
+            }
+        }
+        if let Some(Member { name, max, lease }) = self.roster.members.get(&incarnation) {
+            self.execute(
+                "INSERT OR REPLACE INTO plimsoll_writers VALUES (?, ?, ?, ?, ?, ?)",
+                params![
+                    self.key,
+                    incarnation.get(),
+                    name.as_str(),
+                    max.get(),
+                    lease.renewed.get(),
+                    lease.length.get()
+                ],
+            )?;
+        }
+        if let Change::Renew { oldest_attempt, .. } = change {
+            self.execute(
+                "DELETE FROM plimsoll_writes WHERE stream = ? AND incarnation = ? AND attempt < ? AND committed",
+                params![self.key, incarnation.get(), oldest_attempt.get()],
+            )?;
+        }
+        Ok(incarnation)
+    }
+
+    pub fn reserve(&mut self, ticket: Ticket, count: u32) -> Result<Grant> {
+        self.take(ticket, count, false)
+    }
+
+    /// Makes this transaction the one that commits a write's IDs: the `reserved` ones, or `count` new ones.
+    pub fn commit_ids(&mut self, ticket: Ticket, reserved: Option<Grant>, count: u32) -> Result<Grant> {
+        let grant = match reserved {
+            None => self.take(ticket, count, true)?,
+            Some(grant) => {
+                self.member(ticket.incarnation)?;
+                let claim = "UPDATE plimsoll_writes SET committed = 1
+                             WHERE stream = ? AND incarnation = ? AND attempt = ? AND NOT committed";
+                if self.execute(claim, self.key_of(ticket))? == 0 {
+                    return Err(Error::Invalid("the reservation has been used or given up already".into()));
+                }
+                grant
+            }
+        };
+        self.roster.record_finished(&grant.ids);
+        Ok(grant)
+    }
+
+    /// The write lock shows that no transaction of the write is running. Without its row, none can start.
+    pub fn settle(&mut self, ticket: Ticket) -> Result<Outcome> {
+        let found =
+            self.writes("WHERE stream = ? AND incarnation = ? AND attempt = ?", self.key_of(ticket))?.pop();
+        Ok(match found {
+            Some(write) if write.committed => Outcome::Committed(write.grant),
+            Some(write) => {
+                let release =
+                    "DELETE FROM plimsoll_writes WHERE stream = ? AND incarnation = ? AND attempt = ?";
+                self.execute(release, self.key_of(ticket))?;
+                self.roster.record_finished(&write.grant.ids);
+                Outcome::Aborted
+            }
+            None if self.member(ticket.incarnation).is_err() => Outcome::Forgotten,
+            None => {
+                // A COMMIT that failed to sync may still lie in the WAL, for recovery to find after a crash.
+                // Any later write overwrites it, so make sure that this transaction writes.
+                let touch = "UPDATE plimsoll_writers SET renewed_ms = renewed_ms + 1 WHERE stream = ? AND incarnation = ?";
+                self.execute(touch, params![self.key, ticket.incarnation.get()])?;
+                Outcome::Aborted
+            }
+        })
+    }
+
+    pub fn insert_entries(&self, writer: Incarnation, ids: &IdSet, entries: &[Vec<u8>]) -> Result<()> {
+        let name = self.member(writer)?.name.as_str();
+        let mut insert = self.connection.prepare_cached("INSERT INTO plimsoll_log VALUES (?, ?, ?, ?, ?)")?;
+        for (id, data) in ids.iter().zip(entries) {
+            insert.execute(params![self.key, id.get(), writer.get(), name, data])?;
+        }
+        Ok(())
+    }
+
+    pub fn entries(&self, page: Page, limit: Limit) -> Result<Fetched> {
+        let mut statement = self.connection.prepare_cached(match self.roster.direction {
+            Direction::Up => {
+                "SELECT id, writer, incarnation, data FROM plimsoll_log
+                              WHERE stream = ? AND id > ? AND id <= ? ORDER BY id"
+            }
+            Direction::Down => {
+                "SELECT id, writer, incarnation, data FROM plimsoll_log
+                                WHERE stream = ? AND id < ? AND id >= ? ORDER BY id DESC"
+            }
+        })?;
+        let mut rows = statement.query([self.key, page.after.get(), page.through.get()])?;
+        let (mut fetched, mut bytes) = (Fetched::default(), 0);
+        while fetched.cut_at.is_none()
+            && let Some(row) = rows.next()?
+        {
+            let entry = Entry::new(id(row, 0)?, name(row, 1)?, Incarnation::new(row.get(2)?), row.get(3)?);
+            bytes += entry.data.len();
+            fetched.cut_at =
+                (fetched.entries.len() + 1 >= limit.entries || bytes >= limit.bytes).then_some(entry.id);
+            fetched.entries.push(entry);
+        }
+        Ok(fetched)
+    }
+
+    pub fn pass_cursor(&self, cursor: &Name, position: Position) -> Result<Position> {
+        let stored = "SELECT position FROM plimsoll_cursors WHERE stream = ? AND name = ?";
+        let stored =
+            select(self.connection, stored, params![self.key, cursor.as_str()], |row| Ok(row.get(0)?))?.pop();
+        let mut scan = Scan::after(stored.map_or(position, Position::new));
+        scan.pass(position);
+        let save = "INSERT OR REPLACE INTO plimsoll_cursors VALUES (?, ?, ?)";
+        self.execute(save, params![self.key, cursor.as_str(), scan.position().get()])?;
+        Ok(scan.position())
+    }
+
+    /// The fence.
+    fn member(&self, writer: Incarnation) -> Result<&Member> {
+        self.roster.members.get(&writer).ok_or(Error::Evicted)
+    }
+
+    fn take(&mut self, ticket: Ticket, count: u32, committed: bool) -> Result<Grant> {
+        self.member(ticket.incarnation)?;
+        let ids = self.roster.direction.take(self.roster.seen, count).ok_or(Error::Exhausted)?;
+        self.roster.record_sequence(ids.last().position());
+        let ((key, incarnation, attempt), epoch) = (self.key_of(ticket), self.roster.epoch);
+        self.execute(
+            "INSERT INTO plimsoll_writes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                key,
+                incarnation,
+                attempt,
+                ids.first().get(),
+                ids.last().get(),
+                epoch.get(),
+                now().get(),
+                committed
+            ],
+        )?;
+        Ok(Grant::new(ids.into(), epoch))
+    }
+
+    fn remove_member(&mut self, member: Incarnation) -> Result<()> {
+        let key = (self.key, member.get());
+        for write in self.writes("WHERE stream = ? AND incarnation = ? AND NOT committed", key)? {
+            self.roster.record_finished(&write.grant.ids);
+        }
+        self.execute("DELETE FROM plimsoll_writes WHERE stream = ? AND incarnation = ?", key)?;
+        self.execute("DELETE FROM plimsoll_writers WHERE stream = ? AND incarnation = ?", key).map(drop)
+    }
+
+    fn writes(&self, condition: &str, values: impl Params) -> Result<Vec<Write>> {
+        select(self.connection, &format!("{WRITES} {condition}"), values, |row| {
+            let ids = Span::try_from((id(row, 1)?, id(row, 2)?)).map_err(Error::store)?;
+            let grant = Grant::new(ids.into(), Epoch::new(row.get(3)?));
+            let (incarnation, taken) = (Incarnation::new(row.get(0)?), Millis::new(row.get(4)?));
+            Ok(Write { incarnation, grant, taken, committed: row.get(5)? })
+        })
+    }
+
+    fn key_of(&self, ticket: Ticket) -> (i64, u64, u64) {
+        (self.key, ticket.incarnation.get(), ticket.attempt.get())
+    }
+
+    fn execute(&self, statement: &str, values: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(statement)?.execute(values)?)
+    }
+}
+
+fn select<T>(
+    connection: &Connection,
+    statement: &str,
+    values: impl Params,
+    read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    connection.prepare_cached(statement)?.query_and_then(values, read)?.collect()
+}
+
+fn id(row: &Row, column: usize) -> Result<Id> {
+    Ok(row.get::<_, NonZeroI64>(column)?.into())
+}
+
+fn name(row: &Row, column: usize) -> Result<Name> {
+    Ok(row.get_ref(column)?.as_str().map_err(Error::store)?.parse()?)
+}

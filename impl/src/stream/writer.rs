@@ -1,0 +1,156 @@
+//! Writing to a stream.
+
+use std::fmt;
+use std::sync::Arc;
+
+use plimsoll_spec::Name;
+use plimsoll_spec::stream::{Node, Positions, TraceEvent};
+use serde::Serialize;
+
+use super::entry::checked;
+use super::membership::Membership;
+use super::pending::Pending;
+use super::store::Store;
+use crate::{Error, Reader, Receipt, Reservation, Result};
+
+/// The most IDs, and so the most entries, in one write.
+pub const MAX_IDS_PER_WRITE: usize = 100_000;
+
+/// How often one call joins again. A writer that is evicted faster than it can write needs a longer lease.
+const REJOINS: usize = 3;
+
+/// A member of a stream's roster. Clones share that place, and may write at the same time.
+///
+/// It renews its lease in the background. If it is evicted all the same, say after a long pause, its open
+/// IDs are void, and its next write joins again.
+///
+/// Call [`close`](Self::close) before the process exits. Dropping the last clone leaves too, but only if the
+/// runtime goes on for long enough; otherwise the name stays taken until the lease runs out.
+pub struct Writer<S: Store> {
+    membership: Arc<Membership<S>>,
+}
+
+impl<S: Store> Writer<S> {
+    pub(crate) async fn join(reader: Reader<S>, name: Name) -> Result<Self> {
+        let membership = Membership::new(reader, name);
+        membership.join().await?;
+        Ok(Self { membership })
+    }
+
+    /// Appends one entry to the log. It is durable when this returns.
+    pub async fn append(&self, data: impl Into<Vec<u8>>) -> Result<Receipt> {
+        self.append_all([data.into()]).await
+    }
+
+    /// Appends `value` as JSON. [`Entry::json`](crate::Entry::json) reads it back.
+    pub async fn append_json(&self, value: &(impl Serialize + ?Sized)) -> Result<Receipt> {
+        self.append(serde_json::to_vec(value).map_err(Error::Json)?).await
+    }
+
+    /// Appends several entries in one commit: all of them in this order, or none.
+    pub async fn append_all(&self, entries: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Receipt> {
+        let entries = checked(entries)?;
+        id_count(entries.len())?;
+        self.attempt(|pending| append(&self.membership, pending, entries.clone())).await
+    }
+
+    /// Takes `count` IDs now, to commit later. Readers wait at the first of them until then.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let writer = plimsoll::open(folder.path().join("db")).await?.writer("orders", "api-1").await?;
+    /// let reservation = writer.reserve(1).await?;
+    /// let later = writer.append("overtakes").await?;
+    /// assert!(writer.reader().upto() < reservation.id().position());
+    ///
+    /// let invoice = format!("invoice {}", reservation.id());
+    /// reservation.append(invoice).await?;
+    /// assert_eq!(writer.reader().upto(), later.id().position());
+    /// # Ok(()) }
+    /// ```
+    pub async fn reserve(&self, count: usize) -> Result<Reservation<S>> {
+        let (count, driver) = (id_count(count)?, self.membership.driver());
+        let reserve = |pending: Pending<S>| async move {
+            let answer = driver.store.reserve(&driver.stream, pending.ticket, count).await;
+            pending.reserve(answer)
+        };
+        Reservation::new(self.membership.clone(), self.attempt(reserve).await?)
+    }
+
+    /// The name that it has in the roster.
+    pub fn name(&self) -> &Name {
+        &self.membership.name
+    }
+
+    /// Persisted upto, and this writer's min and max tokens unless it is out of the roster.
+    pub fn positions(&self) -> Positions {
+        self.membership.driver().node(Node::positions)
+    }
+
+    /// This node as a reader. It knows of this writer's commits at once.
+    pub fn reader(&self) -> &Reader<S> {
+        &self.membership.reader
+    }
+
+    /// Leaves the roster, for every clone. Writes that have not committed by then fail, and open
+    /// reservations are void.
+    pub async fn close(&self) -> Result<()> {
+        self.membership.close().await
+    }
+
+    #[cfg(feature = "sqlite")]
+    pub(super) fn membership(&self) -> &Membership<S> {
+        &self.membership
+    }
+
+    /// Runs one write. The fence stops an evicted writer before it has done anything, so it is safe to
+    /// join again and repeat.
+    pub(super) async fn attempt<T, F: Future<Output = Result<T>>>(
+        &self,
+        mut write: impl FnMut(Pending<S>) -> F,
+    ) -> Result<T> {
+        for _ in 0..=REJOINS {
+            let result = match self.membership.begin().await {
+                Ok(pending) => write(pending).await,
+                Err(error) => Err(error),
+            };
+            if !matches!(result, Err(Error::Evicted)) {
+                return result;
+            }
+            self.membership.driver().read_roster().await?;
+        }
+        Err(self.membership.explain(Error::Evicted))
+    }
+}
+
+pub(super) async fn append<S: Store>(
+    membership: &Membership<S>,
+    pending: Pending<S>,
+    entries: Arc<[Vec<u8>]>,
+) -> Result<Receipt> {
+    let driver = membership.driver();
+    let answer = driver.store.append(&driver.stream, pending.ticket, pending.reserved.clone(), entries).await;
+    let receipt = pending.finish(answer).await?;
+    driver.record(|| TraceEvent::Appended(receipt.ids().clone()));
+    Ok(receipt)
+}
+
+pub(super) fn id_count(count: usize) -> Result<u32> {
+    u32::try_from(count)
+        .ok()
+        .filter(|_| (1..=MAX_IDS_PER_WRITE).contains(&count))
+        .ok_or(Error::IdCount(count))
+}
+
+impl<S: Store> Clone for Writer<S> {
+    fn clone(&self) -> Self {
+        Self { membership: self.membership.clone() }
+    }
+}
+
+impl<S: Store> fmt::Debug for Writer<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer").field("name", self.name()).field("reader", self.reader()).finish()
+    }
+}
