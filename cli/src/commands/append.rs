@@ -1,0 +1,120 @@
+//! `plimsoll append`
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use plimsoll::{MAX_ENTRY_BYTES, Name, Options, Sqlite, Writer};
+use tokio::sync::mpsc;
+
+use crate::store::StoreArgument;
+use crate::{Verdict, terminal};
+
+/// Lines that have arrived already share a commit, up to this many.
+const LINES_PER_COMMIT: usize = 1000;
+
+/// Append each line of standard input to a stream, and print its ID once it is durable
+///
+/// The line's ending, LF or CRLF, is not stored. A missing store or stream is created.
+#[derive(clap::Args)]
+pub struct Append {
+    #[command(flatten)]
+    store: StoreArgument,
+    /// The stream's name
+    stream: Name,
+    /// This writer's name in the roster [default: append-PID]
+    #[arg(long, value_name = "NAME")]
+    writer: Option<Name>,
+    /// How long this writer keeps its name if it is killed or paused
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    lease: Duration,
+    /// Record a trace for check-trace in this folder
+    #[arg(long, value_name = "FOLDER")]
+    trace: Option<PathBuf>,
+}
+
+impl Append {
+    pub async fn run(self) -> Result<Verdict> {
+        let name = self.writer.map_or_else(|| format!("append-{}", std::process::id()), String::from);
+        let options = self.trace.into_iter().fold(Options::default().lease(self.lease), Options::trace);
+        let interrupted = terminal::interruption()?;
+        let work = async |db: &plimsoll::Plimsoll<_>| {
+            let writer = db.writer(self.stream.as_str(), &name).await?;
+            let appended = append_input(&writer, interrupted).await;
+            // After a locked store, leaving would only wait for the same lock again.
+            if appended
+                .as_ref()
+                .is_err_and(|error| matches!(error.downcast_ref(), Some(plimsoll::Error::Locked(_))))
+            {
+                return appended;
+            }
+            appended.and(
+                writer
+                    .close()
+                    .await
+                    .context("every line is stored, but the writer could not leave the roster"),
+            )
+        };
+        self.store.with(true, options, work).await.map(|()| Verdict::Fine)
+    }
+}
+
+async fn append_input(writer: &Writer<Sqlite>, interrupted: impl Future<Output = ()>) -> Result<()> {
+    let (mut batches, mut stored) = (read_input(), 0);
+    tokio::pin!(interrupted);
+    loop {
+        let batch = tokio::select! {
+            biased;
+            () = &mut interrupted => return Ok(()),
+            batch = batches.recv() => batch,
+        };
+        let Some(batch) = batch else { return Ok(()) };
+        let stopped =
+            |stored: usize| format!("stopped at line {}, with every earlier line stored", stored + 1);
+        let batch = batch.with_context(|| stopped(stored))?;
+        let count = batch.len();
+        let receipt = writer.append_all(batch).await.with_context(|| stopped(stored))?;
+        stored += count;
+        let ids: String = receipt.ids().iter().map(|id| format!("{id}\n")).collect();
+        // On a thread, so that a reader who takes their time does not cost the writer its lease.
+        let printed = tokio::task::spawn_blocking(move || io::stdout().write_all(ids.as_bytes())).await?;
+        // Not a quiet exit: the rest of the input is not stored, and the caller must know.
+        printed.map_err(|error| anyhow!("{}: cannot print the IDs: {error}", stopped(stored)))?;
+    }
+}
+
+/// A thread reads, because a read of standard input cannot be cancelled.
+fn read_input() -> mpsc::Receiver<Result<Vec<Vec<u8>>>> {
+    let (sender, batches) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        let (mut input, mut batch) = (BufReader::with_capacity(1 << 18, io::stdin()), Vec::new());
+        while let Some(line) = read_line(&mut input).transpose() {
+            match line {
+                Ok(line) => batch.push(line),
+                Err(error) => return drop(sender.blocking_send(Err(error))),
+            }
+            // A batch never waits for input, so it is empty whenever a read can block, end or fail.
+            let is_ready = batch.len() == LINES_PER_COMMIT || !input.buffer().contains(&b'\n');
+            if is_ready && sender.blocking_send(Ok(std::mem::take(&mut batch))).is_err() {
+                return;
+            }
+        }
+    });
+    batches
+}
+
+fn read_line(input: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    if input.take(MAX_ENTRY_BYTES as u64 + 2).read_until(b'\n', &mut line)? == 0 {
+        return Ok(None);
+    }
+    if line.pop_if(|last| *last == b'\n').is_some() {
+        line.pop_if(|last| *last == b'\r');
+    }
+    ensure!(
+        line.len() <= MAX_ENTRY_BYTES,
+        "an entry may have {MAX_ENTRY_BYTES} bytes, and this line is longer"
+    );
+    Ok(Some(line))
+}

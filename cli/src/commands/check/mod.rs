@@ -1,0 +1,226 @@
+//! `plimsoll check`
+
+mod bounds;
+
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use plimsoll_model::stream::{Counterexample, Limits, Mutant, Progress, Suite, World, check, random_walk};
+use serde::Serialize;
+
+use self::bounds::Bounds;
+use crate::Verdict;
+use crate::terminal::{json_line, thousands};
+
+/// Check the protocol in every interleaving of small worlds
+#[derive(clap::Args)]
+pub struct Check {
+    /// Which worlds: quick takes minutes, deep up to an hour [default: quick]
+    #[arg(long, conflicts_with_all = ["bounds", "random"])]
+    suite: Option<SuiteName>,
+    /// Only this world of the suites
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["mutant", "random"])]
+    world: Option<String>,
+    /// Break one rule, and print the shortest run that shows the harm
+    #[arg(long, value_name = "NAME")]
+    mutant: Option<Mutant>,
+    /// Take this many random runs instead, by default of 8 writers and 5,000 IDs with every fault
+    #[arg(long, value_name = "RUNS", conflicts_with_all = ["max_states", "timeout", "threads"])]
+    random: Option<NonZeroUsize>,
+    /// The seed of the first random run
+    #[arg(long, value_name = "N", requires = "random")]
+    seed: Option<u64>,
+    /// Give up on a world after expanding this many states
+    #[arg(long, value_name = "N")]
+    max_states: Option<usize>,
+    /// Give up on a world after this long, such as 90s or 5m
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// Search on this many threads [default: one per core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Print one JSON line per world
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    bounds: Bounds,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum SuiteName {
+    Quick,
+    Deep,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    world: &'a str,
+    unique_states: Option<usize>,
+    depth: usize,
+    seconds: f64,
+    exhaustive: bool,
+    violations: Vec<&'static str>,
+}
+
+impl Check {
+    pub fn run(self) -> Result<Verdict> {
+        let worlds = self.worlds()?;
+        worlds.iter().try_for_each(World::validate)?;
+        match self.random {
+            Some(runs) => self.walk(&worlds[0], runs.get()),
+            None => self.search(&worlds),
+        }
+    }
+
+    fn worlds(&self) -> Result<Vec<World>> {
+        let base = match (&self.world, self.mutant) {
+            _ if self.random.is_some() => World::large(),
+            (Some(name), _) => named_world(name)?,
+            (None, Some(mutant)) => mutant.world(),
+            (None, None) if self.bounds.are_given() => World::new("custom"),
+            (None, None) if matches!(self.suite, Some(SuiteName::Deep)) => return Ok(Suite::Deep.worlds()),
+            (None, None) => return Ok(Suite::Quick.worlds()),
+        };
+        let mut world = self.bounds.applied_to(base);
+        world.mutant = self.mutant;
+        Ok(vec![world])
+    }
+
+    fn search(&self, worlds: &[World]) -> Result<Verdict> {
+        let mut limits = Limits::default();
+        (limits.states, limits.time, limits.threads) =
+            (self.max_states, self.timeout, self.threads.map(usize::from));
+        let (started, mut states, mut cut) = (Instant::now(), 0, 0);
+        for (number, world) in (1..).zip(worlds) {
+            _ = writeln!(io::stderr(), "[{number}/{}] {}: {world}", worlds.len(), world.name);
+            let mut meter = Meter::new();
+            let report = check(world, &limits, |progress| meter.show(progress));
+            drop(meter);
+
+            let ending = match (&report.counterexample, report.exhaustive) {
+                (Some(_), _) => "stopped at a violation",
+                (None, true) => "exhaustive, no violation",
+                (None, false) => "NOT exhaustive: a limit ended it, with no violation so far",
+            };
+            let Progress { unique_states, depth, elapsed, .. } = report.size;
+            let summary = format!("{} states in {elapsed:.1?}, {ending}", thousands(unique_states));
+            let line = Line::new(&world.name, Some(unique_states), depth, elapsed, report.exhaustive);
+            self.print(line, &summary, report.counterexample.as_ref())?;
+            if report.counterexample.is_some() {
+                return Ok(Verdict::Violation);
+            }
+            for (witness, _) in report.witnesses.iter().filter(|&&(_, reached)| report.exhaustive && !reached)
+            {
+                _ = writeln!(io::stderr(), "note: these bounds never reach the case {witness}");
+            }
+            (states, cut) = (states + unique_states, cut + usize::from(!report.exhaustive));
+        }
+        if worlds.len() > 1 && !self.json {
+            let ending = if cut == 0 {
+                "Every invariant holds.".into()
+            } else {
+                format!("A limit ended {cut} of them.")
+            };
+            let (states, seconds) = (thousands(states), started.elapsed().as_secs());
+            writeln!(io::stdout(), "{states} states in {} worlds, {seconds} s. {ending}", worlds.len())?;
+        }
+        Ok(Verdict::Fine)
+    }
+
+    fn walk(&self, world: &World, runs: usize) -> Result<Verdict> {
+        let Some(last_seed) = self.seed.unwrap_or(1).checked_add(runs as u64 - 1) else {
+            bail!("the seeds would pass 64 bits")
+        };
+        for seed in self.seed.unwrap_or(1)..=last_seed {
+            let started = Instant::now();
+            let walk = random_walk(world, seed);
+            let (name, steps) = (format!("random-seed-{seed}"), walk.actions.len());
+            let ending = match &walk.counterexample {
+                Some(shrunk) => format!(
+                    "a violation, shrunk to {} steps; --seed {seed} repeats it",
+                    shrunk.actions().len()
+                ),
+                None => "no violation".to_owned(),
+            };
+            let summary =
+                format!("{} steps, {} IDs committed, {ending}", thousands(steps), thousands(walk.committed));
+            self.print(
+                Line::new(&name, None, steps, started.elapsed(), false),
+                &summary,
+                walk.counterexample.as_ref(),
+            )?;
+            if walk.counterexample.is_some() {
+                return Ok(Verdict::Violation);
+            }
+        }
+        Ok(Verdict::Fine)
+    }
+
+    /// With a counterexample, the whole of the text form is a scenario that `replay` accepts.
+    fn print(
+        &self,
+        mut line: Line,
+        summary: &str,
+        counterexample: Option<&Counterexample>,
+    ) -> io::Result<()> {
+        line.violations.extend(counterexample.map(|found| found.violation().invariant.name()));
+        let mut out = io::stdout();
+        match (self.json, counterexample) {
+            (true, Some(found)) => json_line(&mut out, &line).and(write!(io::stderr(), "{found}")),
+            (true, None) => json_line(&mut out, &line),
+            (false, Some(found)) => write!(out, "# {}: {summary}\n{found}", line.world),
+            (false, None) => writeln!(out, "{}: {summary}", line.world),
+        }
+    }
+}
+
+impl<'a> Line<'a> {
+    fn new(
+        world: &'a str,
+        unique_states: Option<usize>,
+        depth: usize,
+        elapsed: Duration,
+        exhaustive: bool,
+    ) -> Self {
+        let seconds = elapsed.as_millis() as f64 / 1000.0;
+        Self { world, unique_states, depth, seconds, exhaustive, violations: Vec::new() }
+    }
+}
+
+fn named_world(name: &str) -> Result<World> {
+    let all = [Suite::Quick.worlds(), Suite::Deep.worlds()].concat();
+    let names = all.iter().map(|world| world.name.as_str()).collect::<Vec<_>>().join(", ");
+    all.iter().find(|world| world.name == name).cloned().ok_or_else(|| anyhow!("the worlds are {names}"))
+}
+
+/// Progress on stderr: one line that rewrites itself in a terminal, and a line now and then in a log.
+struct Meter {
+    is_terminal: bool,
+    logged: Duration,
+}
+
+impl Meter {
+    fn new() -> Self {
+        Self { is_terminal: io::stderr().is_terminal(), logged: Duration::ZERO }
+    }
+
+    fn show(&mut self, Progress { unique_states, elapsed, .. }: Progress) {
+        let text = format!("  {} states, {} s", thousands(unique_states), elapsed.as_secs());
+        if self.is_terminal {
+            _ = write!(io::stderr(), "\r{text}\x1b[K");
+        } else if elapsed >= self.logged + Duration::from_secs(10) {
+            self.logged = elapsed;
+            _ = writeln!(io::stderr(), "{text}");
+        }
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        if self.is_terminal {
+            _ = write!(io::stderr(), "\r\x1b[K");
+        }
+    }
+}

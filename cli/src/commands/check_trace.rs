@@ -1,0 +1,140 @@
+//! `plimsoll check-trace`
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use plimsoll::store::{History, Limit, Store};
+use plimsoll::{Name, Options, Position};
+use plimsoll_model::stream::{Rows, TraceChecker};
+use plimsoll_spec::stream::{Scan, TraceEvent, TraceLine};
+
+use crate::Verdict;
+use crate::store::StoreArgument;
+use crate::terminal::{printable, thousands};
+
+const MAX_LINE_BYTES: u64 = 16 << 20;
+
+/// Check the traces of a real run against the protocol and the store's rows
+///
+/// Record traces with `--trace FOLDER`, or `Options::trace` in the library.
+#[derive(clap::Args)]
+pub struct CheckTrace {
+    #[command(flatten)]
+    store: StoreArgument,
+    /// Trace files, or folders of them
+    #[arg(required = true)]
+    traces: Vec<PathBuf>,
+}
+
+impl CheckTrace {
+    pub async fn run(self) -> Result<Verdict> {
+        let files = self.files()?;
+        let check = async |db: &plimsoll::Plimsoll<_>| {
+            let (mut logs, mut verdict) = (BTreeMap::new(), Verdict::Fine);
+            for file in &files {
+                let name = printable(file.as_os_str().as_encoded_bytes());
+                match check_file(file, db.store(), &mut logs).await.with_context(|| name.clone())? {
+                    Ok(lines) => writeln!(io::stdout(), "{name}: {} lines agree", thousands(lines))?,
+                    Err(problem) => {
+                        verdict = Verdict::Violation;
+                        writeln!(io::stdout(), "{name}: {problem}")?;
+                    }
+                }
+            }
+            Ok(verdict)
+        };
+        self.store.with(false, Options::default(), check).await
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for path in &self.traces {
+            if !path.is_dir() {
+                files.push(path.clone());
+                continue;
+            }
+            let mut found =
+                fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+            found.retain(|file| file.extension().is_some_and(|ending| ending == "jsonl"));
+            ensure!(!found.is_empty(), "{path:?} has no traces");
+            found.sort();
+            files.extend(found);
+        }
+        Ok(files)
+    }
+}
+
+/// The number of lines, or the first that is untrue. The outer error is for a file that cannot be read.
+async fn check_file(
+    file: &Path,
+    store: &impl Store,
+    logs: &mut BTreeMap<Name, (History, Rows)>,
+) -> Result<Result<usize, String>> {
+    let mut lines = Lines { source: BufReader::new(File::open(file)?), number: 0 };
+    // A process that was killed at once leaves an empty file.
+    let Some(first) = lines.next()? else { return Ok(Ok(0)) };
+    let TraceEvent::Start { stream, roster, .. } = first.event else {
+        return Ok(Err("line 1: the start is missing".into()));
+    };
+    if !logs.contains_key(&stream) {
+        logs.insert(stream.clone(), read_log(store, &stream).await?);
+    }
+    let (history, rows) = &logs[&stream];
+    ensure!(
+        *history == roster.history,
+        "it was recorded on another store, whose stream {stream} has another history"
+    );
+
+    let mut checker = TraceChecker::new(&roster, rows);
+    while let Some(line) = lines.next()? {
+        if let Err(problem) = checker.line(&line) {
+            return Ok(Err(format!("line {}: {problem}", lines.number)));
+        }
+    }
+    Ok(checker.finish().map(|()| lines.number))
+}
+
+/// Reads the rows straight from the store, whatever any node says is persisted.
+async fn read_log(store: &impl Store, stream: &Name) -> Result<(History, Rows)> {
+    let (roster, _) = store.roster(stream).await?;
+    let end = Position::new(roster.direction.start().get() * i64::MAX);
+    let (mut scan, mut rows) = (Scan::after(Position::BEGINNING), Rows::new());
+    while let Some(page) = scan.plan(end) {
+        let fetched = store.entries(stream, page, Limit { entries: 10_000, bytes: 16 << 20 }).await?;
+        rows.extend(fetched.entries.iter().map(|entry| (entry.id, entry.incarnation)));
+        scan.complete(page, fetched.cut_at);
+    }
+    Ok((roster.history, rows))
+}
+
+struct Lines {
+    source: BufReader<File>,
+    number: usize,
+}
+
+impl Lines {
+    fn next(&mut self) -> Result<Option<TraceLine>> {
+        let mut bytes = Vec::new();
+        self.source.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
+        let number = self.number + 1;
+        ensure!((bytes.len() as u64) < MAX_LINE_BYTES, "line {number} is longer than 16 MiB");
+        if number == 1
+            && let Ok(start) = serde_json::from_slice::<serde_json::Value>(&bytes)
+            && let Some(version) = start["event"]["start"]["version"].as_u64()
+            && version != u64::from(TraceEvent::VERSION)
+        {
+            bail!("it has format {version}, and this release reads format {}", TraceEvent::VERSION);
+        }
+        match serde_json::from_slice(&bytes) {
+            // A killed process may leave half a line.
+            Err(error) if error.is_eof() && !bytes.ends_with(b"\n") => Ok(None),
+            line => {
+                self.number = number;
+                line.map(Some).with_context(|| format!("line {number} is not a line of a trace"))
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The `plimsoll` command: arguments and printing.
+
+mod commands;
+mod store;
+mod terminal;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::{append, check, check_trace, explore, mutants, replay, status, tail};
+
+/// Streams that many writers commit to out of order, and the model that checks them.
+#[derive(Parser)]
+#[command(
+    name = "plimsoll",
+    version,
+    after_help = "Exit status: 0 fine, 1 a check found a violation, 2 any error."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Check),
+    Mutants(mutants::Mutants),
+    Explore(explore::Explore),
+    Replay(replay::Replay),
+    CheckTrace(check_trace::CheckTrace),
+    Append(append::Append),
+    Tail(tail::Tail),
+    Status(status::Status),
+}
+
+/// How a command that ran to its end came out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Fine,
+    Violation,
+}
+
+/// Public only so that the tests of another package can build the same program.
+#[doc(hidden)]
+pub fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let warnings = tracing_subscriber::filter::LevelFilter::WARN;
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(warnings)
+        .with_target(false)
+        .without_time()
+        .init();
+    let result = match command {
+        Command::Check(command) => command.run(),
+        Command::Mutants(command) => command.run(),
+        Command::Explore(command) => command.run(),
+        Command::Replay(command) => command.run(),
+        Command::CheckTrace(command) => block_on(command.run()),
+        Command::Append(command) => block_on(command.run()),
+        Command::Tail(command) => block_on(command.run()),
+        Command::Status(command) => block_on(command.run()),
+    };
+    match result {
+        Ok(Verdict::Fine) => ExitCode::SUCCESS,
+        Ok(Verdict::Violation) => ExitCode::from(1),
+        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            _ = writeln!(io::stderr(), "error: {}", terminal::printable(format!("{error:#}").as_bytes()));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<Verdict>>) -> anyhow::Result<Verdict> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(command);
+    // A thread may be stuck on a pipe that nobody reads.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,69 @@
+//! Printing to, and being interrupted from, a terminal or a pipe.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+/// A user's bytes on one line, with everything escaped that a terminal would obey or could not show.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            if steers_a_terminal(letter) { text.extend(letter.escape_default()) } else { text.push(letter) }
+        }
+        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
+    }
+    text
+}
+
+/// Writes `value` as one line of JSON. It escapes more than JSON must, so the line is safe to show.
+pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    let mut line = String::new();
+    for letter in serde_json::to_string(value)?.chars() {
+        if steers_a_terminal(letter) {
+            _ = write!(line, "\\u{:04x}", u32::from(letter))
+        } else {
+            line.push(letter)
+        }
+    }
+    writeln!(out, "{line}")
+}
+
+/// Control characters, and those that reverse the direction of text.
+fn steers_a_terminal(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `1,234,567`.
+pub fn thousands(number: usize) -> String {
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", thousands(number / 1000), number % 1000)
+    }
+}
+
+/// Whoever read our output has had enough, as `head` does.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// From this call on, Ctrl-C and SIGTERM complete the future and no longer end the process.
+#[cfg(unix)]
+pub fn interruption() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+/// Completes at Ctrl-C.
+#[cfg(not(unix))]
+pub fn interruption() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}
