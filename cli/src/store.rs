@@ -23,6 +23,7 @@ impl StoreArgument {
         if self.store.to_string_lossy().contains("://") {
             bail!("the store must be the path of a SQLite file, not a URL");
         }
+        options.validate()?;
         let store = match Sqlite::options().create(create).open(&self.store).await {
             Err(error @ plimsoll::Error::NotAStore { .. }) => bail!(error),
             opened => opened.with_context(|| format!("cannot open {:?}", self.store))?,

@@ -60,7 +60,8 @@ impl Options {
         Self { trace: Some(folder.into()), ..self }
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    /// Whether these settings make sense together. Call it to find out before you create a store.
+    pub fn validate(&self) -> Result<()> {
         let (least, most) = (self.poll_interval.saturating_mul(5), Duration::from_secs(24 * 60 * 60));
         let problem = if self.poll_interval < Duration::from_millis(1) {
             "the poll interval must be at least 1 ms".to_owned()

@@ -1,1 +1,11 @@
-//! x
+//! What the tests and their worker processes share.
+
+mod faulty_store;
+
+pub use faulty_store::{FaultyStore, StoreFault};
+
+/// The Rust examples in the docs run as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/library.md")]
+struct Docs;

@@ -218,3 +218,53 @@ impl Schedule {
         actions.extend(allowed.into_iter().filter(|&(_, allowed)| allowed).map(|(action, _)| action));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeSet, HashSet};
+
+    use super::*;
+
+    /// How many states a world has, and what they look like once the writers' names are left out.
+    fn nameless_states(world: &World) -> (usize, BTreeSet<Vec<String>>) {
+        let schedule = Schedule::new(world);
+        let (mut seen, mut pending) = (HashSet::new(), vec![schedule.start()]);
+        let mut looks = BTreeSet::new();
+        while let Some(state) = pending.pop() {
+            let State { system, .. } = &state;
+            let look_of = |who| {
+                let ledger = &system.database.ledger;
+                let is_own = |writer| ledger.tenant(writer).is_some_and(|tenant| tenant.owner == who);
+                let rows: Vec<_> = ledger.rows.iter().filter(|row| is_own(row.1)).map(|row| row.0).collect();
+                let sessions = system.database.sessions.iter().filter(|session| session.owner == who);
+                let writes: Vec<_> = sessions.map(|session| (session.stage, &session.ids)).collect();
+                format!("{:?} {rows:?} {writes:?}", system.positions(who))
+            };
+            let mut look: Vec<_> = schedule.setup.everyone().map(look_of).collect();
+            look.sort();
+            looks.insert(look);
+
+            let mut actions = Vec::new();
+            schedule.actions(&state, &mut actions);
+            let next = actions.into_iter().filter_map(|action| schedule.after(&state, action));
+            pending.extend(next.filter(|next| seen.insert(foldhash_of(next))));
+        }
+        (seen.len(), looks)
+    }
+
+    fn foldhash_of(state: &State) -> u64 {
+        std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), state)
+    }
+
+    #[test]
+    fn symmetry_hides_nothing_but_names() {
+        let three = World { writers: 3, ids: 2, ..World::new("three") };
+        let crash = World { ids: 2, faults: vec![Fault::Crash], rejoining: true, ..World::new("crash") };
+        for world in [three, crash] {
+            let (reduced, reduced_looks) = nameless_states(&world);
+            let (full, full_looks) = nameless_states(&World { symmetry: false, ..world });
+            assert_eq!(reduced_looks, full_looks);
+            assert!(reduced * 3 < full * 2, "{reduced} of {full}");
+        }
+    }
+}

@@ -192,7 +192,7 @@ impl WriteConnection {
         let result = catch_unwind(AssertUnwindSafe(|| {
             let value = work(&self.connection)?;
             if self.rolled_back.load(Relaxed) {
-                return Err(Error::RolledBack("one of its statements ended it early".into()));
+                return Err(ended_early());
             }
             self.may_commit.store(true, Relaxed);
             self.run("COMMIT").map(|()| value)
@@ -240,11 +240,16 @@ fn when_unlocked<T>(
     Err(Error::Locked(since.elapsed()))
 }
 
+fn ended_early() -> Error {
+    Error::RolledBack("one of its statements ended it early".into())
+}
+
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error().map(|cause| (cause.code, i32::from(cause.extended_code))) {
             // The second is how a full disk shows while the shared-memory file grows.
             Some((ErrorCode::DiskFull, _) | (_, rusqlite::ffi::SQLITE_IOERR_SHMSIZE)) => Self::DiskFull,
+            Some((_, rusqlite::ffi::SQLITE_CONSTRAINT_COMMITHOOK)) => ended_early(),
             Some((ErrorCode::DatabaseBusy, _)) => Self::Locked(Duration::ZERO),
             _ => Self::store(error),
         }

@@ -70,7 +70,7 @@ const VERSION: i64 = MIGRATIONS.len() as i64;
 /// Whether the file needs [`migrate`]. It refuses a file that must not be touched.
 pub fn inspect(connection: &Connection, path: &Path, options: &SqliteOptions) -> Result<bool> {
     let not_ours = |reason: &str| Error::NotAStore { path: path.into(), reason: reason.into() };
-    let count = "SELECT count(*), count(*) FILTER (name = 'plimsoll_schema') FROM sqlite_schema";
+    let count = "SELECT count(*), count(*) FILTER (WHERE name = 'plimsoll_schema') FROM sqlite_schema";
     let (tables, ours): (u32, bool) = match connection.query_row(count, [], |row| row.try_into()) {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
             return Err(not_ours("it is not a SQLite database"));
@@ -90,7 +90,9 @@ pub fn inspect(connection: &Connection, path: &Path, options: &SqliteOptions) ->
 
 /// Runs in a write transaction, so of many processes that start at once only the first finds work.
 pub fn migrate(connection: &Connection) -> Result<()> {
-    let done = if connection.table_exists(None, "plimsoll_schema")? { version(connection)? } else { 0 };
+    // A query, because `table_exists` answers from what this connection saw before it had the lock.
+    let is_ours = connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'plimsoll_schema'")?.exists([])?;
+    let done = if is_ours { version(connection)? } else { 0 };
     for migration in MIGRATIONS.iter().skip(usize::try_from(done).unwrap_or_default()) {
         connection.execute_batch(migration)?;
     }

@@ -15,6 +15,7 @@ use crate::stream::{Action, Mutant, Setup, Verb};
 pub(in crate::stream) struct Process {
     /// `None` while the process is down.
     pub node: Option<Node>,
+    is_starting: bool,
     pub sabotage: Option<Box<Sabotage>>,
     /// The effects that it has yet to perform.
     pub must_settle: Vec<Ticket>,
@@ -68,7 +69,10 @@ impl Behaviour for Process {
                 }
             }
             Action::Poll { late, .. } => to_database(context, ask(None, late)),
-            Action::Start(_) => to_database(context, ask(None, false)),
+            Action::Start(_) => {
+                this.edit().is_starting = true;
+                to_database(context, ask(None, false));
+            }
             Action::Renew { who, late } => {
                 let renewal = this.node.as_ref().and_then(Node::renewal);
                 context.send_or_hold(late, who, Address::Database, ask(renewal, false));
@@ -99,6 +103,8 @@ impl Behaviour for Process {
 
     fn receive(this: &mut Shared<Self>, _: Address, message: Message, context: &mut Context) {
         match message {
+            // The answer to a statement that outlived its sender.
+            Message::Input(Input::Roster(_)) if this.node.is_none() && !this.is_starting => {}
             Message::Input(input) => _ = this.edit().step(input, context),
             Message::Broken(attempt) => _ = this.edit().step(Input::Abandoned { attempt }, context),
             Message::Rows(page, rows, cut) => {
@@ -116,6 +122,7 @@ impl Process {
         let scan = Scan::after(setup.direction.start());
         Self {
             node: None,
+            is_starting: false,
             sabotage: setup.mutant.map(|mutant| Box::new(Sabotage::new(mutant))),
             must_settle: Vec::new(),
             must_reread: false,
@@ -146,7 +153,7 @@ impl Process {
     /// Passes `input` to the node. A refusal has no effects, so a wrong one shows as a stall.
     pub fn step(&mut self, input: Input, context: &mut Context) -> Effects {
         if let (None, Input::Roster(roster) | Input::Joined { roster, .. }) = (&self.node, &input) {
-            self.node = Some(Node::new(roster));
+            (self.node, self.is_starting) = (Some(Node::new(roster)), false);
         }
         let before = self.snapshot();
         let Some(node) = &mut self.node else { return Effects::default() };

@@ -124,7 +124,10 @@ impl<'a> Words<'a> {
             "fetch" => Action::Fetch(self.node()?),
             "timeout" => Action::Timeout(self.node()?),
             unknown => {
-                return Err(format!("{} is not a step; `plimsoll replay --help` lists them", quoted(unknown)));
+                return Err(format!(
+                    "{} is not a step; `plimsoll replay --help` lists them",
+                    quoted(unknown)
+                ));
             }
         }))
     }

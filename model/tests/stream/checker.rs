@@ -1,0 +1,62 @@
+use std::time::Duration;
+
+use super::*;
+
+#[test]
+fn both_engines_reach_the_same_states() {
+    let mut world = World::new("everything");
+    (world.ids, world.delayed, world.late, world.rejoining) = (1, 1, 1, true);
+    (world.direct, world.polling, world.receipts) = (true, true, true);
+    world.faults = Fault::ALL.map(|(fault, _)| fault).to_vec();
+    let direct = run(&world);
+    world.engine = Engine::ActorModel;
+    let actors = run(&world);
+    assert!(direct.exhaustive && actors.exhaustive);
+    assert_eq!(direct.size.unique_states, actors.size.unique_states);
+}
+
+#[test]
+fn a_run_that_a_limit_ended_is_not_exhaustive() {
+    let mut huge = World::new("huge");
+    (huge.writers, huge.ids) = (6, 9);
+    let (mut by_states, mut by_time) = (Limits::default(), Limits::default());
+    by_states.states = Some(100);
+    (by_time.time, by_time.threads) = (Some(Duration::from_millis(50)), Some(1));
+    for (world, limits) in [(&huge, &by_time), (&huge, &by_states), (&World::new("small"), &by_states)] {
+        let report = check(world, limits, |_| {});
+        assert!(!report.exhaustive && report.counterexample.is_none());
+    }
+}
+
+#[test]
+fn bounds_too_small_for_a_hard_case_say_so() {
+    let mut world = World::new("no-faults-left");
+    (world.ids, world.faults, world.strikes) = (2, vec![Fault::Pause], 0);
+    assert!(run(&world).witnesses.contains(&(Witness::EvictedWriterAwake, false)));
+}
+
+#[test]
+fn random_runs_of_eight_writers_and_thousands_of_ids_hold() {
+    let mut committed = 0;
+    for seed in 1..=6 {
+        let mut world = World::large();
+        (world.recording, world.bus) = (seed % 2 == 0, seed % 3 != 0);
+        let walk = random_walk(&world, seed);
+        assert_eq!(walk.counterexample.map(|found| found.to_string()), None, "seed {seed}");
+        committed += walk.committed;
+    }
+    assert!(committed > 6000, "{committed}");
+}
+
+#[test]
+fn a_random_failure_repeats_by_its_seed_and_shrinks_to_a_short_scenario() {
+    let mut world = World::large();
+    world.mutant = Some(Mutant::LostCommitIsFinished);
+    let (walk, again) = (random_walk(&world, 7), random_walk(&world, 7));
+    assert_eq!(walk.actions, again.actions);
+    let shrunk = walk.counterexample.unwrap();
+    assert!(shrunk.actions().len() <= 12 && shrunk.actions().len() < walk.actions.len(), "{shrunk}");
+
+    let scenario = shrunk.to_string().parse::<Scenario>().unwrap().with_mutant(world.mutant);
+    assert!(final_violations(&scenario).unwrap().contains(shrunk.violation()));
+}

@@ -1,0 +1,99 @@
+use std::time::Duration;
+
+use super::*;
+
+fn renew(number: u64, max: i64) -> Change {
+    Change::Renew { incarnation: writer(number), max: at(max), oldest_attempt: Attempt::new(1) }
+}
+
+fn apply(roster: &mut Roster, change: Change, sequence: i64, now: u64) -> Incarnation {
+    roster.apply(&change, at(sequence), Millis::new(now)).unwrap()
+}
+
+fn members(roster: &Roster) -> Vec<u64> {
+    roster.members.keys().map(|member| member.get()).collect()
+}
+
+#[test]
+fn only_a_change_of_membership_raises_the_epoch() {
+    let mut roster = roster_of(2, Direction::Up);
+    apply(&mut roster, renew(1, 1), 1, 10);
+    assert_eq!(roster.epoch.get(), 2);
+    for _ in 0..2 {
+        apply(&mut roster, Change::Leave(writer(1)), 1, 10);
+        apply(&mut roster, renew(1, 1), 1, 10);
+        assert_eq!((roster.epoch.get(), members(&roster)), (3, vec![2]));
+    }
+    assert_eq!(apply(&mut roster, join("w1"), 1, 10), writer(4));
+}
+
+#[test]
+fn a_name_is_free_once_its_lease_has_run_out() {
+    let mut roster = roster_of(2, Direction::Up);
+    let refused = roster.apply(&join("w2"), at(1), Millis::new(899)).unwrap_err();
+    assert_eq!(
+        refused,
+        RosterError::NameInUse { name: "w2".parse().unwrap(), remaining: Duration::from_millis(1) }
+    );
+    assert_eq!(roster, roster_of(2, Direction::Up));
+    apply(&mut roster, join("w2"), 1, 900);
+    assert_eq!(members(&roster), [1, 3]);
+}
+
+#[test]
+fn an_eviction_that_loses_the_race_with_a_renewal_does_nothing() {
+    let mut roster = roster_of(2, Direction::Up);
+    apply(&mut roster, renew(1, 1), 1, 900);
+    apply(&mut roster, Change::Evict(writer(1)), 1, 901);
+    assert_eq!(members(&roster), [1, 2]);
+    apply(&mut roster, Change::Evict(writer(2)), 1, 901);
+    assert_eq!(members(&roster), [1]);
+}
+
+#[test]
+fn a_clock_that_is_set_back_does_not_keep_the_dead() {
+    let mut roster = roster_of(1, Direction::Up);
+    apply(&mut roster, renew(1, 1), 1, 3_600_000);
+    assert!(roster.expired(Millis::new(1000)).eq([writer(1)]));
+    assert_eq!(Millis::new(5).until(Millis::new(2)), Duration::ZERO);
+    assert_eq!(Millis::new(5).until(Duration::from_secs(1).into()).as_millis(), 995);
+    assert_eq!(Millis::from(Duration::MAX).get(), u64::MAX);
+}
+
+#[test]
+fn the_roster_alone_gives_a_position_even_with_no_writer_left() {
+    let mut roster = roster_of(2, Direction::Up);
+    apply(&mut roster, renew(1, 7), 9, 0);
+    apply(&mut roster, renew(1, 3), 9, 0);
+    assert_eq!(roster.upto, at(1));
+    apply(&mut roster, Change::Leave(writer(2)), 9, 0);
+    assert_eq!(roster.upto, at(7));
+    apply(&mut roster, Change::Leave(writer(1)), 12, 0);
+    assert_eq!(Node::new(&roster).upto(), at(12));
+}
+
+#[test]
+fn recorded_ids_carry_the_position_and_stay_bounded() {
+    let mut roster = roster_of(1, Direction::Up);
+    roster.record_finished(&ids(&[(3, 4), (6, 6)]));
+    assert_eq!((roster.upto, roster.seen), (at(1), at(6)));
+    roster.record_finished(&ids(&[(2, 2)]));
+    assert_eq!((roster.upto, &roster.finished), (at(4), &ids(&[(6, 6)])));
+    roster.record_finished(&(4..200).map(|half| id(2 * half).into()).collect());
+    assert_eq!(roster.finished.spans().count(), Announcement::MAX_RANGES);
+}
+
+#[test]
+fn the_blocker_is_the_live_writer_with_the_earliest_open_id() {
+    let hold = |number, value| Hold { incarnation: writer(number), id: id(value), since: Millis::new(0) };
+    let roster = roster_of(2, Direction::Up);
+    let (member, held) = roster.blocker(&[hold(1, 9), hold(2, 5), hold(7, 3)]).unwrap();
+    assert_eq!((member.name.as_str(), held.id), ("w2", id(5)));
+}
+
+#[test]
+fn epochs_do_not_wrap() {
+    let mut roster = roster_of(1, Direction::Up);
+    roster.epoch = Epoch::new(u64::MAX);
+    assert_eq!(roster.apply(&join("new"), at(1), Millis::new(0)), Err(RosterError::EpochsExhausted));
+}

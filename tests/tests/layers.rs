@@ -1,0 +1,67 @@
+//! There is one copy of the protocol, and these tests keep it so.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// What a package depends on, its tests apart.
+fn dependencies_of(package: &str) -> BTreeSet<String> {
+    let arguments = ["metadata", "--format-version=1", "--no-deps", "--offline"];
+    let output = Command::new(env!("CARGO")).args(arguments).current_dir(root()).output().unwrap();
+    let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let package =
+        metadata["packages"].as_array().unwrap().iter().find(|found| found["name"] == package).unwrap();
+    let built_in =
+        package["dependencies"].as_array().unwrap().iter().filter(|dependency| dependency["kind"] != "dev");
+    built_in.map(|dependency| dependency["name"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Each line of code under `folder` that holds one of `words`, by file.
+fn files_with(folder: &str, words: &[&str]) -> BTreeSet<PathBuf> {
+    let (mut pending, mut found) = (vec![root().join(folder)], BTreeSet::new());
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+            continue;
+        }
+        let text = std::fs::read_to_string(&path).unwrap();
+        let mut code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+        if code.any(|line| words.iter().any(|word| line.contains(word))) {
+            found.insert(path.strip_prefix(root().join(folder)).unwrap().to_owned());
+        }
+    }
+    found
+}
+
+#[test]
+fn spec_is_pure() {
+    assert_eq!(dependencies_of("plimsoll-spec"), ["serde", "thiserror"].map(String::from).into());
+    let impure =
+        ["std::io", "std::fs", "std::net", "std::env", "std::thread", "Instant", "SystemTime", "HashMap"];
+    assert_eq!(files_with("spec/src", &impure), [].into());
+}
+
+#[test]
+fn the_model_and_the_library_share_spec_and_nothing_else_of_ours() {
+    for package in ["plimsoll-model", "plimsoll"] {
+        let ours: Vec<_> =
+            dependencies_of(package).into_iter().filter(|name| name.starts_with("plimsoll")).collect();
+        assert_eq!(ours, ["plimsoll-spec"], "{package}");
+    }
+    assert!(!dependencies_of("plimsoll").contains("stateright"));
+    assert!(!dependencies_of("plimsoll-model").contains("tokio"));
+}
+
+/// Positions and IDs have no operators, so arithmetic needs one of these to get in or out.
+#[test]
+fn the_library_unwraps_positions_only_to_store_them() {
+    let doors = [".get()", "::get)", "Position::new", "Id::new", "i64::from", ".before()", ".distance_to("];
+    assert_eq!(files_with("impl/src", &doors), [PathBuf::from("stream/sqlite/sql.rs")].into());
+    assert_eq!(files_with("impl/src", &[".get() +", ".get() -", ".get() <", ".get() >"]), [].into());
+}
