@@ -56,7 +56,7 @@ fn kinds_of_write() -> Vec<World> {
     vec![
         world!("batches", ids: 4, batch: 2, direct: true, receipts: true, delayed: 1),
         world!("ordering-key", at_once: 2, keyed: true, direct: true),
-        world!("no-bus", readers: 1, bus: false, polling: true, late: 1),
+        world!("no-bus", readers: 1, bus: false, polling: true),
         world!("paged-reads", readers: 1, page: Some(1), gaps: 1),
         world!("recording-store", at_once: 2, recording: true, polling: true, direct: true, receipts: true),
     ]
@@ -72,7 +72,7 @@ fn one_fault() -> Vec<World> {
         world!("leave", rejoining: true; Leave),
         world!("last-writer-dies", readers: 1, ids: 2, strikes: 2, direct: true, delayed: 1; Crash),
         world!("reader-restart", readers: 1, page: Some(1); ReaderRestart),
-        world!("store-crash", direct: true, polling: true; StoreCrash),
+        world!("store-crash", at_once: 2, direct: true; StoreCrash),
     ]
 }
 
@@ -93,7 +93,10 @@ fn deep() -> Vec<World> {
         world!("three-writers-three-ids", writers: 3, delayed: 3),
         world!("two-writers-five-ids", ids: 5, delayed: 2),
         world!("five-ids-two-at-once", ids: 5, at_once: 2),
-        world!("four-writers", writers: 4),
+        world!("four-ids-two-at-once", ids: 4, at_once: 2, delayed: 1),
+        world!("four-writers", writers: 4, ids: 2, delayed: 1),
+        world!("late-statements", readers: 1, bus: false, polling: true, late: 1),
+        world!("store-crash-polling", direct: true, polling: true; StoreCrash),
         world!("crash-three-ids", rejoining: true, delayed: 2; Crash),
         world!("successor", writers: 1, joiners: 1, readers: 1, ids: 2, delayed: 1; Pause),
         world!("any-two-faults", ids: 2, direct: true, rejoining: true, delayed: 1, strikes: 2;

@@ -91,7 +91,8 @@ pub fn inspect(connection: &Connection, path: &Path, options: &SqliteOptions) ->
 /// Runs in a write transaction, so of many processes that start at once only the first finds work.
 pub fn migrate(connection: &Connection) -> Result<()> {
     // A query, because `table_exists` answers from what this connection saw before it had the lock.
-    let is_ours = connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'plimsoll_schema'")?.exists([])?;
+    let is_ours =
+        connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'plimsoll_schema'")?.exists([])?;
     let done = if is_ours { version(connection)? } else { 0 };
     for migration in MIGRATIONS.iter().skip(usize::try_from(done).unwrap_or_default()) {
         connection.execute_batch(migration)?;

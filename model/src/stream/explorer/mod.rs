@@ -168,6 +168,12 @@ impl Model for Explorer {
         })))
     }
 
+    /// "Run to completion" judges the real protocol, unless a mutant is all that there is.
+    fn within_boundary(&self, scene: &Scene) -> bool {
+        let is_mutant = |(_, schedule, _): &(_, Arc<Schedule>, _)| schedule.world.mutant.is_some();
+        self.exhibits.len() == 1 || !scene.0.as_ref().is_some_and(is_mutant)
+    }
+
     fn properties(&self) -> Vec<Property<Self>> {
         let conditions: [_; Invariant::ALL.len()] = instances!(holds: 0 1 2 3 4 5 6 7);
         let always = |(invariant, holds): (Invariant, _)| Property::always(invariant.name(), holds);

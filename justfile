@@ -1,0 +1,31 @@
+# List the recipes
+default:
+    @just --list --unsorted
+
+# Run every test, the quick suite among them
+test *arguments:
+    cargo test --locked {{ arguments }}
+
+# Check the protocol; try `--suite deep`, `--mutant NAME` or `--random 100`
+check *arguments:
+    cargo run --release -- check {{ arguments }}
+
+# Serve the explorer on loopback
+explore *arguments:
+    cargo run --release -- explore {{ arguments }}
+
+# Run rustfmt, clippy and rustdoc
+lint:
+    .ci/lint
+
+# Show that spec's cost depends on neither a gap's width nor the IDs that wait
+bench:
+    cargo bench -p plimsoll-spec
+
+# Run cargo-mutants over spec
+mutants *arguments:
+    cargo mutants --package plimsoll-spec --profile mutants {{ arguments }} -- --tests
+
+# Do all that CI does
+ci:
+    .ci/run

@@ -1,0 +1,75 @@
+//! The docs run: their scenarios are replayed, and their tables are what the checker finds.
+
+use plimsoll_model::stream::*;
+
+const VERIFICATION: &str = include_str!("../../docs/verification.md");
+
+fn row_of(world: &World) -> String {
+    format!("| `{}` | {world} | ", world.name)
+}
+
+/// The page pins each count. A change in one means that the protocol or the model has changed.
+#[test]
+fn the_quick_suite_is_exhaustive_and_has_the_pinned_state_counts() {
+    let mut wrong_rows = Vec::new();
+    for world in Suite::Quick.worlds() {
+        let report = check(&world, &Limits::default(), |_| {});
+        assert_eq!(report.counterexample.map(|found| found.to_string()), None, "{}", world.name);
+        assert!(report.exhaustive, "{}", world.name);
+        assert!(
+            report.witnesses.len() >= 3 && report.witnesses.iter().all(|&(_, reached)| reached),
+            "{:?}",
+            report.witnesses
+        );
+
+        let pinned = VERIFICATION.lines().find_map(|line| line.strip_prefix(&row_of(&world)));
+        if pinned.map(|count| count.replace([',', ' ', '|'], ""))
+            != Some(report.size.unique_states.to_string())
+        {
+            wrong_rows.push(format!("{}{} |", row_of(&world), report.size.unique_states));
+        }
+    }
+    assert!(wrong_rows.is_empty(), "docs/verification.md should have:\n{}", wrong_rows.join("\n"));
+}
+
+#[test]
+fn the_deep_suite_has_the_bounds_that_the_page_gives() {
+    for world in Suite::Deep.worlds() {
+        assert!(
+            VERIFICATION.contains(&row_of(&world)),
+            "docs/verification.md should have:\n{}",
+            row_of(&world)
+        );
+    }
+}
+
+#[test]
+fn the_museum_lists_each_mutant_with_its_shortest_counterexample() {
+    let page = include_str!("../../docs/mutants.md");
+    for mutant in Mutant::ALL {
+        let steps =
+            check(&mutant.world(), &Limits::default(), |_| {}).counterexample.unwrap().actions().len();
+        let row = format!("| `{mutant}` | {} | `{}` | {steps} |", mutant.mistake(), mutant.breaks());
+        assert!(page.contains(&row), "docs/mutants.md should have:\n{row}");
+    }
+    assert_eq!(page.lines().filter(|line| line.starts_with("| `")).count(), Mutant::ALL.len());
+}
+
+#[test]
+fn the_protocols_examples_do_what_they_say() {
+    let blocks = include_str!("../../docs/protocol.md").split("```scenario").skip(1);
+    let examples: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
+    assert!(examples.len() >= 10);
+    for example in examples {
+        let scenario: Scenario = example.parse().unwrap_or_else(|error| panic!("{error} in{example}"));
+        let mut replay = scenario.replay();
+        for frame in &mut replay {
+            assert_eq!(
+                frame.unwrap_or_else(|error| panic!("{error} in{example}")).violations,
+                [],
+                "{example}"
+            );
+        }
+        assert_eq!(replay.stall(), None, "{example}");
+    }
+}
