@@ -52,6 +52,8 @@ pub fn main() -> ExitCode {
         .with_target(false)
         .without_time()
         .init();
+    // A check that could not print its verdict has not passed.
+    let only_lists = matches!(command, Command::Mutants(_) | Command::Tail(_) | Command::Status(_));
     let result = match command {
         Command::Check(command) => command.run(),
         Command::Mutants(command) => command.run(),
@@ -65,9 +67,9 @@ pub fn main() -> ExitCode {
     match result {
         Ok(Verdict::Fine) => ExitCode::SUCCESS,
         Ok(Verdict::Violation) => ExitCode::from(1),
-        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::from(if only_lists { 0 } else { 2 }),
         Err(error) => {
-            _ = writeln!(io::stderr(), "error: {}", terminal::printable(format!("{error:#}").as_bytes()));
+            _ = writeln!(io::stderr(), "error: {}", terminal::error_text(&error));
             ExitCode::from(2)
         }
     }

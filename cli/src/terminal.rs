@@ -35,6 +35,13 @@ fn steers_a_terminal(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// An error and its causes, without a cause that only repeats the one before.
+pub fn error_text(error: &anyhow::Error) -> String {
+    let mut causes: Vec<_> = error.chain().map(ToString::to_string).collect();
+    causes.dedup_by(|cause, effect| cause.ends_with(effect.as_str()));
+    printable(causes.join(": ").as_bytes())
+}
+
 /// `1,234,567`.
 pub fn thousands(number: usize) -> String {
     if number < 1000 {

@@ -97,6 +97,10 @@ pub enum Error {
         reason: String,
     },
 
+    /// The store's file was deleted, moved or replaced while it was open.
+    #[error("the store's file was deleted, moved or replaced while it was open")]
+    FileGone,
+
     /// A later release has migrated the store.
     #[error("the store has schema version {found}, and this release knows up to {known}; upgrade plimsoll")]
     #[non_exhaustive]
@@ -108,12 +112,12 @@ pub enum Error {
     },
 
     /// The store has no room.
-    #[error("the store's disk is full, so nothing was written; free some space and try again")]
+    #[error("the store's disk is full; free some space and try again")]
     DiskFull,
 
     /// Another connection kept the write lock for this long.
     #[error(
-        "another process has kept the store's write lock for {0:.1?}, so nothing was written; \
+        "another process has kept the store's write lock for {0:.1?}; \
          if it is paused inside a transaction, resume it or end it"
     )]
     Locked(Duration),
@@ -131,6 +135,11 @@ impl Error {
     /// For stores: a failure after which a write may still commit. The driver goes on to find out.
     pub fn store(cause: impl Into<BoxError>) -> Self {
         Self::Store(cause.into())
+    }
+
+    /// This error, met at a point where the write may have committed.
+    pub(crate) fn in_doubt(self) -> Self {
+        if matches!(self, Self::OutcomeUnknown(_)) { self } else { Self::OutcomeUnknown(Box::new(self)) }
     }
 
     /// Whether a store that answers a write with this error has ruled the write out.

@@ -60,27 +60,33 @@ impl Append {
     }
 }
 
+/// Success means that the whole input is stored. A commit is never interrupted, so an error can say exactly
+/// how much is.
 async fn append_input(writer: &Writer<Sqlite>, interrupted: impl Future<Output = ()>) -> Result<()> {
     let (mut batches, mut stored) = (read_input(), 0);
     tokio::pin!(interrupted);
-    loop {
-        let batch = tokio::select! {
-            biased;
-            () = &mut interrupted => return Ok(()),
-            batch = batches.recv() => batch,
-        };
-        let Some(batch) = batch else { return Ok(()) };
-        let stopped =
-            |stored: usize| format!("stopped at line {}, with every earlier line stored", stored + 1);
-        let batch = batch.with_context(|| stopped(stored))?;
-        let count = batch.len();
-        let receipt = writer.append_all(batch).await.with_context(|| stopped(stored))?;
-        stored += count;
-        let ids: String = receipt.ids().iter().map(|id| format!("{id}\n")).collect();
-        // On a thread, so that a reader who takes their time does not cost the writer its lease.
-        let printed = tokio::task::spawn_blocking(move || io::stdout().write_all(ids.as_bytes())).await?;
-        // Not a quiet exit: the rest of the input is not stored, and the caller must know.
-        printed.map_err(|error| anyhow!("{}: cannot print the IDs: {error}", stopped(stored)))?;
+    let appended = async {
+        while let Some(batch) = unless(&mut interrupted, batches.recv()).await?.transpose()? {
+            let count = batch.len();
+            let receipt = writer.append_all(batch).await?;
+            stored += count;
+            let ids: String = receipt.ids().iter().map(|id| format!("{id}\n")).collect();
+            // On a thread, so that a reader who takes their time does not cost the writer its lease.
+            let printed = tokio::task::spawn_blocking(move || io::stdout().write_all(ids.as_bytes()));
+            unless(&mut interrupted, printed)
+                .await??
+                .map_err(|error| anyhow!("cannot print the IDs: {error}"))?;
+        }
+        anyhow::Ok(())
+    };
+    appended.await.with_context(|| format!("stopped at line {}, with every earlier line stored", stored + 1))
+}
+
+async fn unless<T>(interrupted: impl Future<Output = ()>, work: impl Future<Output = T>) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = interrupted => Err(anyhow!("interrupted")),
+        value = work => Ok(value),
     }
 }
 

@@ -31,20 +31,28 @@ pub struct CheckTrace {
 
 impl CheckTrace {
     pub async fn run(self) -> Result<Verdict> {
-        let files = self.files()?;
+        // A trace may still be growing. Only what it has before the rows are read can be held against them.
+        let length = |file: PathBuf| Ok((file.metadata().with_context(|| format!("{file:?}"))?.len(), file));
+        let files = self.files()?.into_iter().map(length).collect::<Result<Vec<_>>>()?;
         let check = async |db: &plimsoll::Plimsoll<_>| {
-            let (mut logs, mut verdict) = (BTreeMap::new(), Verdict::Fine);
-            for file in &files {
+            let (mut logs, mut rejected, mut empty) = (BTreeMap::new(), 0, 0);
+            for (length, file) in &files {
                 let name = printable(file.as_os_str().as_encoded_bytes());
-                match check_file(file, db.store(), &mut logs).await.with_context(|| name.clone())? {
+                match check_file(file, *length, db.store(), &mut logs).await.with_context(|| name.clone())? {
+                    Ok(0) => {
+                        empty += 1;
+                        writeln!(io::stdout(), "{name}: empty")?;
+                    }
                     Ok(lines) => writeln!(io::stdout(), "{name}: {} lines agree", thousands(lines))?,
                     Err(problem) => {
-                        verdict = Verdict::Violation;
+                        rejected += 1;
                         writeln!(io::stdout(), "{name}: {problem}")?;
                     }
                 }
             }
-            Ok(verdict)
+            ensure!(empty < files.len(), "the traces are empty, so nothing was checked");
+            writeln!(io::stdout(), "{rejected} of {} traces rejected.", files.len())?;
+            Ok(if rejected == 0 { Verdict::Fine } else { Verdict::Violation })
         };
         self.store.with(false, Options::default(), check).await
     }
@@ -70,10 +78,12 @@ impl CheckTrace {
 /// The number of lines, or the first that is untrue. The outer error is for a file that cannot be read.
 async fn check_file(
     file: &Path,
+    length: u64,
     store: &impl Store,
     logs: &mut BTreeMap<Name, (History, Rows)>,
 ) -> Result<Result<usize, String>> {
-    let mut lines = Lines { source: BufReader::new(File::open(file)?), number: 0 };
+    ensure!(file.is_file(), "it is not a file");
+    let mut lines = Lines { source: BufReader::new(File::open(file)?.take(length)), number: 0 };
     // A process that was killed at once leaves an empty file.
     let Some(first) = lines.next()? else { return Ok(Ok(0)) };
     let TraceEvent::Start { stream, roster, .. } = first.event else {
@@ -111,7 +121,7 @@ async fn read_log(store: &impl Store, stream: &Name) -> Result<(History, Rows)> 
 }
 
 struct Lines {
-    source: BufReader<File>,
+    source: BufReader<io::Take<File>>,
     number: usize,
 }
 

@@ -49,7 +49,7 @@ fn print_stream(out: &mut impl Write, status: &StreamStatus) -> io::Result<()> {
     for writer in &status.writers {
         write!(out, "  writer {}: max token {}, ", writer.name, writer.max)?;
         if writer.lease_left.is_zero() {
-            writeln!(out, "lease has run out; the next reader or writer to run evicts it")?;
+            writeln!(out, "lease has run out; any running reader or writer may evict it")?;
         } else {
             writeln!(out, "lease ends in {:.1} s", writer.lease_left.as_secs_f64())?;
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plimsoll::{Entry, Id, Name, Options, Plimsoll, Position, Reader, Sqlite};
 use serde::Serialize;
@@ -56,7 +56,7 @@ impl Tail {
         let work = async |db: &Plimsoll<_>| {
             let mut started = None;
             let result = tokio::select! {
-                () = interrupted => Ok(()),
+                () = interrupted => if self.follow { Ok(()) } else { Err(anyhow!("interrupted")) },
                 result = async { self.print(started.insert(self.reader(db).await?)).await } => result,
             };
             if let Some(reader) = started {
@@ -90,8 +90,10 @@ impl Tail {
             let batch = reader.read(position).await?;
             let mut text = Vec::new();
             batch.entries.iter().try_for_each(|entry| self.format(&mut text, entry))?;
-            tokio::task::spawn_blocking(move || io::stdout().write_all(&text)).await??;
-            if let Some(cursor) = cursor.as_ref().filter(|_| batch.position != position) {
+            tokio::task::spawn_blocking(move || io::stdout().write_all(&text))
+                .await?
+                .context("cannot print")?;
+            if let Some(cursor) = cursor.as_ref().filter(|cursor| batch.position != cursor.position()) {
                 cursor.ack(batch.position).await?;
             }
             position = batch.position;

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 
 use super::recorder::Recorder;
 use super::store::Store;
-use crate::{Options, Result};
+use crate::{Error, Options, Result};
 
 pub(super) struct Driver<S> {
     pub store: Arc<S>,
@@ -20,11 +20,31 @@ pub(super) struct Driver<S> {
     /// Guards are dropped on any thread, and must still be able to start their clean-up.
     pub runtime: Handle,
     /// Persisted upto, or why this node cannot follow the store any longer.
-    pub upto: watch::Sender<Result<Position, Refusal>>,
+    pub upto: watch::Sender<Result<Position, Halt>>,
     pub stepped: Notify,
     pub must_announce: Notify,
     pub must_reread: Notify,
     state: Mutex<State>,
+}
+
+/// An error that trying again will not cure.
+#[derive(Clone, Debug)]
+pub(super) enum Halt {
+    Refused(Refusal),
+    NewerSchema { found: i64, known: i64 },
+    Closed(&'static str),
+    FileGone,
+}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Refused(refusal) => Self::Refused(refusal),
+            Halt::NewerSchema { found, known } => Self::NewerSchema { found, known },
+            Halt::Closed(what) => Self::Closed(what),
+            Halt::FileGone => Self::FileGone,
+        }
+    }
 }
 
 struct State {
@@ -74,10 +94,22 @@ impl<S: Store> Driver<S> {
         Ok(effects)
     }
 
-    /// Takes in what the store said. If the node refuses that, its readers must not wait on in silence.
+    /// Takes in what the store said.
     pub fn step_by_store(&self, input: Input) -> Result<Effects> {
-        let stop = |refusal: &Refusal| _ = self.upto.send_replace(Err(refusal.clone()));
-        Ok(self.step(input).inspect_err(stop)?)
+        self.step(input).map_err(Error::from).inspect_err(|error| self.halt_if_lasting(error))
+    }
+
+    /// Readers must not wait on in silence for a node that can no longer follow the store.
+    fn halt_if_lasting(&self, error: &Error) {
+        let halt = match *error {
+            Error::Refused(ref refusal) => Halt::Refused(refusal.clone()),
+            Error::NewerSchema { found, known } => Halt::NewerSchema { found, known },
+            Error::Closed(what) => Halt::Closed(what),
+            Error::FileGone => Halt::FileGone,
+            _ => return,
+        };
+        _ = self.upto.send_replace(Err(halt));
+        self.stepped.notify_waiters();
     }
 
     pub fn node<T>(&self, look: impl FnOnce(&Node) -> T) -> T {
@@ -113,7 +145,8 @@ impl<S: Store> Driver<S> {
     }
 
     pub async fn read_roster(&self) -> Result<(Roster, Millis)> {
-        let (roster, now) = self.store.roster(&self.stream).await?;
+        let (roster, now) =
+            self.store.roster(&self.stream).await.inspect_err(|error| self.halt_if_lasting(error))?;
         self.step_by_store(Input::Roster(roster.clone()))?;
         Ok((roster, now))
     }

@@ -84,7 +84,7 @@ impl<S: Store> Pending<S> {
             Err(error) if error.is_final() => self.abort(error),
             Err(error) => match self.settle().await {
                 Ok(receipt) => receipt.ok_or(error),
-                Err(_) => Err(Error::OutcomeUnknown(Box::new(error))),
+                Err(_) => Err(error.in_doubt()),
             },
         }
     }
@@ -93,7 +93,7 @@ impl<S: Store> Pending<S> {
     pub async fn settle(mut self) -> Settled {
         let (reply, answer) = oneshot::channel();
         self.abandon(Some(reply));
-        answer.await.unwrap_or(Err(Error::Closed("runtime")))
+        answer.await.unwrap_or(Err(Error::Closed("runtime"))).map_err(Error::in_doubt)
     }
 
     fn abort<T>(mut self, error: Error) -> Result<T> {
@@ -127,7 +127,7 @@ fn commit<S: Store>(driver: &Driver<S>, ticket: Ticket, grant: Grant) -> Result<
         Ok(Receipt { first, ids, token })
     });
     // The store says that it committed, so the caller must not be told that it did not.
-    receipt.map_err(|error| Error::OutcomeUnknown(Box::new(error)))
+    receipt.map_err(Error::in_doubt)
 }
 
 /// Rule 3: the write holds its position until the store has said how it ended, however long that takes.
@@ -159,7 +159,7 @@ async fn keep_settling<S: Store>(
         Outcome::Aborted => abort().map(|_| None),
         Outcome::Forgotten => {
             driver.record(|| TraceEvent::Forgotten(ticket.attempt));
-            abort().and(Err(Error::OutcomeUnknown(Box::new(Error::Evicted))))
+            abort().and(Err(Error::Evicted.in_doubt()))
         }
     };
     if let Some(reply) = reply {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Node, Position, Refusal, Roster, Scan, Span, Token, TraceEvent};
+use plimsoll_spec::stream::{Node, Position, Roster, Scan, Span, Token, TraceEvent};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::driver::Driver;
+use super::driver::{Driver, Halt};
 use super::store::{Limit, Store};
 use super::upkeep;
 use crate::{Batch, Cursor, Entries, Error, Options, Result};
@@ -20,7 +20,7 @@ const PAGE_BYTES: usize = 1 << 20;
 /// dropped.
 pub struct Reader<S> {
     pub(super) driver: Arc<Driver<S>>,
-    upto: watch::Receiver<Result<Position, Refusal>>,
+    upto: watch::Receiver<Result<Position, Halt>>,
     _upkeep: Arc<JoinSet<()>>,
 }
 
@@ -60,7 +60,7 @@ impl<S: Store> Reader<S> {
     pub async fn wait_beyond(&self, position: Position) -> Result<Position> {
         let scan = self.scan(position)?;
         let has_news =
-            |upto: &Result<Position, Refusal>| upto.as_ref().map_or(true, |&upto| scan.plan(upto).is_some());
+            |upto: &Result<Position, Halt>| upto.as_ref().map_or(true, |&upto| scan.plan(upto).is_some());
         let mut upto = self.upto.clone();
         Ok(upto.wait_for(has_news).await.map_err(Error::store)?.clone()?)
     }
@@ -86,12 +86,12 @@ impl<S: Store> Reader<S> {
         let reached = async {
             loop {
                 let stepped = self.driver.stepped.notified();
+                self.upto.borrow().clone()?;
                 if self.driver.node(|node| node.has_reached(token))?
                     && let Some(merged) = self.token().merge(token)
                 {
                     return Ok(merged);
                 }
-                self.upto.borrow().clone()?;
                 stepped.await;
             }
         };

@@ -52,7 +52,7 @@ pub struct WriterStatus {
     pub incarnation: Incarnation,
     /// Its max token, as far as the store knows.
     pub max: Position,
-    /// What is left of its lease. At zero, the next node that runs evicts it.
+    /// What is left of its lease. At zero, any running node may evict it.
     #[serde(rename = "lease_seconds", serialize_with = "seconds")]
     pub lease_left: Duration,
 }

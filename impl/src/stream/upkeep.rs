@@ -50,7 +50,7 @@ async fn announce<S: Store>(driver: Arc<Driver<S>>) {
 
 async fn poll<S: Store>(driver: Arc<Driver<S>>, polled: watch::Sender<Option<(Roster, Millis)>>) {
     let mut trouble = Trouble::new("read the roster");
-    loop {
+    while driver.upto.borrow().is_ok() {
         let started = tokio::time::Instant::now();
         if let Some(answer) = trouble.note(&driver, driver.read_roster().await) {
             polled.send_replace(Some(answer));
@@ -91,7 +91,7 @@ impl Trouble {
         let was_failing = std::mem::replace(&mut self.failing, result.is_err());
         match &result {
             Err(Error::Closed(_)) | Ok(_) => {}
-            Err(_) if was_failing => {}
+            Err(_) if was_failing || driver.upto.borrow().is_err() => {}
             Err(error) => {
                 let error: &(dyn std::error::Error + 'static) = error;
                 tracing::warn!(stream = %driver.stream, error, "cannot {}; trying again", self.task);

@@ -104,3 +104,17 @@ async fn an_applications_database_is_adopted_only_on_request() {
     assert_eq!(orders(&store), "7,2");
     assert_eq!(store.sql().pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0)).unwrap(), 42);
 }
+
+#[tokio::test]
+async fn a_reservation_that_cannot_be_settled_does_not_claim_to_have_failed() {
+    let store = Fixture::new();
+    let impatient =
+        Sqlite::options().lock_timeout(Duration::from_millis(50)).open(store.path()).await.unwrap();
+    let writer = Plimsoll::new(impatient).writer("orders", "a").await.unwrap();
+    let (reservation, mut connection) = (writer.reserve(1).await.unwrap(), store.sql());
+    let transaction = connection.transaction().unwrap();
+    reservation.enlist(&transaction).unwrap();
+    assert!(matches!(reservation.settle().await, Err(Error::OutcomeUnknown(_))));
+    transaction.commit().unwrap();
+    assert_eq!(writer.reader().wait_beyond(Position::new(1)).await.unwrap().get(), 2);
+}

@@ -88,9 +88,41 @@ async fn within_a_process_the_bus_delivers_without_a_poll() {
 }
 
 #[tokio::test]
-async fn a_subscriber_is_told_when_its_stream_has_become_another() {
+async fn whoever_waits_is_told_when_the_store_can_no_longer_be_followed() {
+    for (damage, cause) in [
+        ("UPDATE plimsoll_streams SET history = 1", "is not this stream's history"),
+        ("UPDATE plimsoll_streams SET sequence = 1, upto = 1", "gone back in time"),
+        ("UPDATE plimsoll_schema SET version = 2", "upgrade plimsoll"),
+    ] {
+        let store = Fixture::new();
+        let writer = store.writer("a").await;
+        let last = writer.append("x").await.unwrap();
+        let (reader, future) =
+            (store.reader().await, Token::new(last.token().history(), Position::new(9), []));
+        let mut entries = reader.subscribe(last.id().position());
+        let (entry, waited, ()) = tokio::join!(entries.next(), reader.wait_for(&future, PATIENCE), async {
+            store.sql().execute_batch(damage).unwrap();
+        });
+        for error in [entry.unwrap().unwrap_err(), waited.unwrap_err(), writer.append("y").await.unwrap_err()]
+        {
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn slow_queries_do_not_keep_a_node_from_the_store() {
     let store = Fixture::new();
-    let mut entries = store.reader().await.subscribe(Position::new(1));
-    store.sql().execute("UPDATE plimsoll_streams SET history = 1", []).unwrap();
-    assert!(matches!(entries.next().await, Some(Err(Error::Refused(_)))));
+    let (reader, gate) = (store.reader().await, std::sync::Arc::new(tokio::sync::RwLock::new(true)));
+    let shut = gate.write().await;
+    let slow = (0..20).map(|_| {
+        let gate = gate.clone();
+        reader.query(move |_, _| Ok(*gate.blocking_read()))
+    });
+    let (_, polled) = tokio::join!(futures_util::future::join_all(slow), async {
+        let polled = tokio::time::timeout(PATIENCE, reader.refresh()).await;
+        drop(shut);
+        polled
+    });
+    assert_eq!(polled.unwrap().unwrap().get(), 1);
 }

@@ -62,6 +62,7 @@ async fn a_kept_write_lock_fails_writes_together_and_lets_reads_through() {
     let writer = Plimsoll::new(impatient).writer("orders", "a").await.unwrap();
     writer.append("before").await.unwrap();
 
+    writer.reader().cursor("mailer").await.unwrap();
     let paused = store.sql();
     paused.execute_batch("BEGIN IMMEDIATE").unwrap();
     // One after another they would outlast the test's patience.
@@ -71,7 +72,8 @@ async fn a_kept_write_lock_fails_writes_together_and_lets_reads_through() {
             result.unwrap_err().to_string().starts_with("another process has kept the store's write lock")
         );
     }
-    assert_eq!(next(&mut store.reader().await.subscribe(Position::BEGINNING), 1).await, ["2=before"]);
+    let cursor = store.reader().await.cursor("mailer").await.unwrap();
+    assert_eq!(next(&mut cursor.subscribe(), 1).await, ["2=before"]);
     drop(paused);
     still_works(&store, &writer, &["2=before", "3=after"]).await;
 }
@@ -118,6 +120,8 @@ async fn a_closed_store_is_one_file_and_refuses_calls() {
     db.store().close().await;
     assert_eq!(std::fs::read_dir(store.folder.path()).unwrap().count(), 1);
     assert!(matches!(writer.append("y").await, Err(Error::Closed("store"))));
+    let mut entries = writer.reader().subscribe(Position::new(2));
+    assert!(matches!(entries.next().await, Some(Err(Error::Closed("store")))));
     assert!(matches!(db.status().await, Err(Error::Closed("store"))));
 }
 
@@ -132,4 +136,14 @@ async fn options_that_cannot_work_are_refused() {
     ] {
         assert!(matches!(Plimsoll::with_options(sqlite.clone(), bad), Err(Error::Invalid(_))));
     }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_deleted_file_takes_no_more_writes() {
+    let store = Fixture::new();
+    let writer = store.writer("a").await;
+    std::fs::remove_file(store.path()).unwrap();
+    assert!(matches!(writer.append("x").await, Err(Error::FileGone)));
+    assert!(matches!(writer.reader().wait_beyond(Position::new(1)).await, Err(Error::FileGone)));
 }

@@ -82,6 +82,10 @@ fn pairs_of_faults() -> Vec<World> {
             Pause, LostGrant, LostCommit, LateStatement),
         world!("crash-and-store-crash", ids: 2, direct: true, rejoining: true, strikes: 2; Crash, StoreCrash),
         world!("leave-and-cancel", ids: 2, at_once: 2, direct: true, strikes: 2; Leave, Cancel),
+        world!("reader-restart-and-crashes", readers: 1, ids: 2, page: Some(1), direct: true, strikes: 2;
+            Crash, ReaderRestart, StoreCrash),
+        world!("key-and-batch-faults", batch: 2, keyed: true, direct: true, reserving: false, strikes: 2;
+            Pause, LostCommit, LateStatement),
         world!("crash-without-bus", ids: 2, bus: false, polling: true, late: 1, rejoining: true; Crash),
         world!("recording-store-faults", ids: 2, recording: true, bus: false, polling: true, direct: true, strikes: 2;
             Crash, Pause, Cancel),

@@ -82,6 +82,17 @@ pub enum Refusal {
         /// The sequence's value before the request.
         floor: Position,
     },
+    /// The store has lost changes that it had committed.
+    #[error(
+        "the store has gone back in time, as after a restore: its sequence was at {from} and is at {to}; \
+         restart every process, and discard the tokens and positions kept elsewhere"
+    )]
+    StoreWentBack {
+        /// The sequence's value as this process had seen it.
+        from: Position,
+        /// Its value now.
+        to: Position,
+    },
     /// The input belongs to another stream, or to this one before it was created anew.
     #[error("history {found} is not this stream's history, {expected}")]
     OtherHistory {

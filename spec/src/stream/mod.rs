@@ -39,6 +39,7 @@ mod seat;
 mod token;
 mod trace;
 mod view;
+mod watermark;
 
 pub use id_set::{IdSet, Span};
 pub use identity::{Attempt, Epoch, History, Incarnation, Ticket};
@@ -51,3 +52,4 @@ pub use roster::{Change, Hold, Member, Roster, RosterError};
 pub use scan::{Page, Scan};
 pub use token::{InvalidToken, Token};
 pub use trace::{TraceEvent, TraceLine};
+pub use watermark::Watermark;

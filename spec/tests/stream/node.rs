@@ -76,6 +76,21 @@ fn the_min_token_can_stop_inside_a_write() {
 }
 
 #[test]
+fn the_min_token_can_stop_inside_a_run_of_ids() {
+    let mut a = Writer::among(2, Direction::Up);
+    let run = a.request();
+    let mut heard = announcement(2, 2, 1);
+    heard.seen = at(4);
+    a.step(Input::Heard(heard));
+    let floor_at_four = a.request();
+    a.commit((run, a.grant(&[(3, 6)])));
+    assert_eq!(a.upto_min_max(), [1, 4, 4]);
+    a.step(Input::Aborted { attempt: floor_at_four });
+    assert_eq!(a.upto_min_max(), [1, 6, 6]);
+    assert_eq!(serde_json::to_value(&a.0).unwrap()["seat"]["committed"], serde_json::json!([]));
+}
+
+#[test]
 fn it_announces_whenever_it_has_news_and_only_then() {
     let mut a = Writer::among(2, Direction::Up);
     a.reserve(2, 2);

@@ -97,3 +97,18 @@ fn epochs_do_not_wrap() {
     roster.epoch = Epoch::new(u64::MAX);
     assert_eq!(roster.apply(&join("new"), at(1), Millis::new(0)), Err(RosterError::EpochsExhausted));
 }
+
+#[test]
+fn a_roster_behind_the_watermark_is_refused() {
+    let first = roster_of(1, Direction::Up);
+    let (mut joined, mut written) = (roster_of(2, Direction::Up), first.clone());
+    written.record_sequence(at(5));
+    let mut mark = Watermark::of(&joined);
+    assert_eq!(mark.check(&written), Err(Refusal::StoreWentBack { from: at(1), to: at(5) }));
+    mark.raise(Watermark::of(&written));
+    assert_eq!(mark.check(&joined), Err(Refusal::StoreWentBack { from: at(5), to: at(1) }));
+    joined.record_sequence(at(5));
+    assert_eq!((mark.check(&joined), Watermark::of(&first).check(&joined)), (Ok(()), Ok(())));
+    joined.history = History::new(1);
+    assert!(matches!(mark.check(&joined), Err(Refusal::OtherHistory { .. })));
+}

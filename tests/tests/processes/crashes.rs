@@ -43,6 +43,8 @@ fn every_acknowledged_entry_is_read_once_and_in_order() {
         printed.extend(std::mem::replace(victim, start(round % 4)).finish().1);
     }
 
+    shell.run("check-trace store.db traces").ok();
+
     // Pausing it inside a transaction would block everyone, so the test has the write lock meanwhile.
     let (sleeper, sql) = (&mut writers[0], Connection::open(shell.path("store.db")).unwrap());
     let held = hold(sleeper);

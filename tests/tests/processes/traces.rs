@@ -48,6 +48,8 @@ fn a_tampered_trace_is_rejected() {
     shell.run("check-trace store.db newer.jsonl").fails_with("it has format 2");
     std::fs::write(shell.path("other.jsonl"), "hello\n").unwrap();
     shell.run("check-trace store.db other.jsonl").fails_with("line 1 is not a line of a trace");
+    std::fs::write(shell.path("empty.jsonl"), "").unwrap();
+    shell.run("check-trace store.db empty.jsonl").fails_with("nothing was checked");
     shell.run("append other.db orders").ok();
     shell.run("check-trace other.db writer").fails_with("another history");
 }

@@ -111,6 +111,13 @@ impl Check {
             if report.counterexample.is_some() {
                 return Ok(Verdict::Violation);
             }
+            if let Some(mutant) = world.mutant.filter(|_| report.exhaustive) {
+                _ = writeln!(
+                    io::stderr(),
+                    "note: these bounds are too small for {mutant} to break {}",
+                    mutant.breaks()
+                );
+            }
             for (witness, _) in report.witnesses.iter().filter(|&&(_, reached)| report.exhaustive && !reached)
             {
                 _ = writeln!(io::stderr(), "note: these bounds never reach the case {witness}");

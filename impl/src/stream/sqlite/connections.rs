@@ -9,15 +9,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use rusqlite::ffi::{SQLITE_CONSTRAINT_COMMITHOOK, SQLITE_IOERR_SHMSIZE};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
+use super::file::StoreFile;
 use super::{SqliteOptions, schema};
 use crate::{Error, Result};
 
 /// Callers wait once this many writes are queued.
 const QUEUED_WRITES: usize = 256;
 const READ_CONNECTIONS: u32 = 8;
+/// The others stay free for polls. Slow queries would otherwise keep a writer from renewing its lease.
+const USER_QUERIES: usize = 6;
 /// SQLite's own busy handler backs off to 100 ms, and then starves beside a busy process.
 const LOCK_RETRY: Duration = Duration::from_micros(500);
 
@@ -26,6 +30,7 @@ pub struct Connections {
     /// `None` tells the thread to close.
     writes: mpsc::Sender<Option<Job>>,
     readers: Arc<Readers>,
+    user_queries: Arc<Semaphore>,
     closed: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -33,7 +38,7 @@ type Job = Box<dyn FnOnce(&mut WriteConnection) + Send>;
 
 #[derive(Debug)]
 struct Readers {
-    path: PathBuf,
+    file: StoreFile,
     lock_timeout: Duration,
     idle: Mutex<Vec<Connection>>,
     permits: Arc<Semaphore>,
@@ -69,7 +74,8 @@ impl Connections {
             drop((writer, jobs, running));
         };
         std::thread::Builder::new().name("plimsoll-sqlite".into()).spawn(serve).map_err(Error::store)?;
-        Ok(Self { writes, readers: result.await.map_err(Error::store)??, closed })
+        let readers = result.await.map_err(Error::store)??;
+        Ok(Self { writes, readers, user_queries: Arc::new(Semaphore::new(USER_QUERIES)), closed })
     }
 
     /// Runs `work` in a write transaction, which commits if it returns `Ok`. A panic goes to the caller.
@@ -78,9 +84,10 @@ impl Connections {
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, result) = oneshot::channel();
-        let asked = Instant::now();
+        let (asked, readers) = (Instant::now(), self.readers.clone());
         let job = move |writer: &mut WriteConnection| {
-            let work = |connection: &Connection| schema::version(connection).and_then(|_| work(connection));
+            let work =
+                |connection: &Connection| readers.file.check(connection).and_then(|()| work(connection));
             let result = writer.transact(asked, || reply.is_closed(), work);
             _ = reply.send(result);
         };
@@ -99,7 +106,7 @@ impl Connections {
             let idle = readers.idle().pop();
             let mut connection = idle.map_or_else(|| readers.connect(), Ok)?;
             let result = connection.transaction().map_err(Error::from).and_then(|snapshot| {
-                schema::version(&snapshot)?;
+                readers.file.check(&snapshot)?;
                 work(&snapshot)
             });
             if !readers.permits.is_closed() {
@@ -114,10 +121,23 @@ impl Connections {
         })
     }
 
+    /// Like [`read`](Self::read), for work that may take long.
+    pub async fn query<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permit = self.user_queries.clone().acquire_owned().await.map_err(Error::store)?;
+        self.read(move |snapshot| {
+            let _held_until_it_ends = permit;
+            work(snapshot)
+        })
+        .await
+    }
+
     /// Whether `connection` is open on this store's file. It blocks.
     pub fn is_file_of(&self, connection: &Connection) -> bool {
         let theirs = connection.path().and_then(|path| Path::new(path).canonicalize().ok());
-        theirs.is_some() && theirs == self.readers.path.canonicalize().ok()
+        theirs.is_some() && theirs == self.readers.file.path.canonicalize().ok()
     }
 
     pub async fn close(&self) {
@@ -128,19 +148,7 @@ impl Connections {
 }
 
 fn open(path: &Path, options: &SqliteOptions) -> Result<(WriteConnection, Arc<Readers>)> {
-    let not_ours = |reason: String| Error::NotAStore { path: path.into(), reason };
-    // An absolute path stays right if the process changes folder, and is never one of SQLite's special names.
-    let absolute = std::path::absolute(path).map_err(|error| not_ours(error.to_string()))?;
-    match absolute.metadata() {
-        Ok(found) if !found.is_file() => return Err(not_ours("it is not a file".into())),
-        // SQLite takes a file of one byte for an empty one, and would overwrite it.
-        Ok(found) if found.len() == 1 => return Err(not_ours("it is not a SQLite database".into())),
-        Err(_) if !absolute.parent().is_some_and(Path::is_dir) => {
-            return Err(not_ours("its folder does not exist".into()));
-        }
-        Err(_) if !options.create => return Err(not_ours("there is no such file".into())),
-        _ => {}
-    }
+    let absolute = StoreFile::locate(path, options.create)?;
     let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     flags.set(OpenFlags::SQLITE_OPEN_CREATE, options.create);
     let (connection, lock_timeout) = (Connection::open_with_flags(&absolute, flags)?, options.lock_timeout);
@@ -153,7 +161,8 @@ fn open(path: &Path, options: &SqliteOptions) -> Result<(WriteConnection, Arc<Re
     let set_mode =
         || Ok(connection.query_one("PRAGMA journal_mode = WAL", [], |row| row.get::<_, String>(0))?);
     if when_unlocked(started, lock_timeout, || false, set_mode)? != "wal" {
-        return Err(not_ours("its file system does not support WAL mode".into()));
+        let reason = "its file system does not support WAL mode".into();
+        return Err(Error::NotAStore { path: path.into(), reason });
     }
     // `fullfsync` makes FULL mean on macOS what it means elsewhere.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
@@ -163,7 +172,15 @@ fn open(path: &Path, options: &SqliteOptions) -> Result<(WriteConnection, Arc<Re
         writer.transact(started, || false, schema::migrate).unwrap_or_else(|panic| resume_unwind(panic))?;
     }
     let permits = Arc::new(Semaphore::new(READ_CONNECTIONS as usize));
-    Ok((writer, Arc::new(Readers { path: absolute, lock_timeout, idle: Mutex::default(), permits })))
+    Ok((
+        writer,
+        Arc::new(Readers {
+            file: StoreFile::opened(absolute),
+            lock_timeout,
+            idle: Mutex::default(),
+            permits,
+        }),
+    ))
 }
 
 impl WriteConnection {
@@ -195,7 +212,7 @@ impl WriteConnection {
                 return Err(ended_early());
             }
             self.may_commit.store(true, Relaxed);
-            self.run("COMMIT").map(|()| value)
+            self.commit().map(|()| value)
         }));
         self.may_commit.store(false, Relaxed);
         if !self.connection.is_autocommit() {
@@ -203,6 +220,15 @@ impl WriteConnection {
         }
         self.last_locked = Instant::now();
         result
+    }
+
+    fn commit(&self) -> Result<()> {
+        let committed = self.connection.prepare_cached("COMMIT")?.execute([]);
+        committed.map(drop).map_err(|error| match codes(&error) {
+            // The index grows after the commit is in the WAL, where recovery could still find it.
+            Some((_, SQLITE_IOERR_SHMSIZE)) => Error::store("the disk filled up during COMMIT"),
+            _ => error.into(),
+        })
     }
 
     fn run(&self, statement: &str) -> Result<()> {
@@ -217,7 +243,8 @@ impl Readers {
 
     fn connect(&self) -> Result<Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(&self.path, flags)?;
+        let connection = Connection::open_with_flags(&self.file.path, flags)
+            .map_err(|error| self.file.is_there().err().unwrap_or(error.into()))?;
         connection.busy_timeout(self.lock_timeout.min(Duration::from_secs(3600)))?;
         Ok(connection)
     }
@@ -240,16 +267,20 @@ fn when_unlocked<T>(
     Err(Error::Locked(since.elapsed()))
 }
 
+fn codes(error: &rusqlite::Error) -> Option<(ErrorCode, i32)> {
+    error.sqlite_error().map(|cause| (cause.code, i32::from(cause.extended_code)))
+}
+
 fn ended_early() -> Error {
     Error::RolledBack("one of its statements ended it early".into())
 }
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error().map(|cause| (cause.code, i32::from(cause.extended_code))) {
+        match codes(&error) {
             // The second is how a full disk shows while the shared-memory file grows.
-            Some((ErrorCode::DiskFull, _) | (_, rusqlite::ffi::SQLITE_IOERR_SHMSIZE)) => Self::DiskFull,
-            Some((_, rusqlite::ffi::SQLITE_CONSTRAINT_COMMITHOOK)) => ended_early(),
+            Some((ErrorCode::DiskFull, _) | (_, SQLITE_IOERR_SHMSIZE)) => Self::DiskFull,
+            Some((_, SQLITE_CONSTRAINT_COMMITHOOK)) => ended_early(),
             Some((ErrorCode::DatabaseBusy, _)) => Self::Locked(Duration::ZERO),
             _ => Self::store(error),
         }

@@ -6,16 +6,18 @@
 //! no bus, and a writer holds the stream back only while it has a reservation.
 
 mod connections;
+mod file;
 mod own_tables;
 mod schema;
 mod sql;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Change, Grant, Incarnation, Millis, Page, Position, Roster, Ticket};
+use plimsoll_spec::stream::{Change, Grant, Incarnation, Millis, Page, Position, Roster, Ticket, Watermark};
 
 use self::connections::Connections;
 use self::sql::StreamRow;
@@ -35,6 +37,8 @@ pub async fn open(path: impl AsRef<Path>) -> Result<Plimsoll<Sqlite>> {
 #[derive(Clone, Debug)]
 pub struct Sqlite {
     connections: Arc<Connections>,
+    /// How far this handle has seen each stream come.
+    marks: Arc<Mutex<HashMap<Name, Watermark>>>,
 }
 
 /// How to open a [`Sqlite`] store.
@@ -66,7 +70,7 @@ impl SqliteOptions {
     /// Opens the store at `path`.
     pub async fn open(self, path: impl AsRef<Path>) -> Result<Sqlite> {
         let path: PathBuf = path.as_ref().into();
-        Ok(Sqlite { connections: Arc::new(Connections::open(path, self).await?) })
+        Ok(Sqlite { connections: Arc::new(Connections::open(path, self).await?), marks: Arc::default() })
     }
 }
 
@@ -89,17 +93,41 @@ impl Sqlite {
         stream: &Name,
         work: impl FnOnce(&mut StreamRow) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let stream = stream.clone();
-        self.connections.write(move |connection| StreamRow::update(connection, &stream, work)).await
+        let (name, work) = (stream.clone(), self.watched(stream, work));
+        let done = self.connections.write(move |connection| StreamRow::update(connection, &name, work));
+        Ok(self.note(stream, done.await?))
     }
 
     async fn read<T: Send + 'static>(
         &self,
         stream: &Name,
-        work: impl FnOnce(StreamRow) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut StreamRow) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let stream = stream.clone();
-        self.connections.read(move |connection| work(StreamRow::load(connection, &stream)?)).await
+        let (name, work) = (stream.clone(), self.watched(stream, work));
+        let done = self.connections.read(move |connection| work(&mut StreamRow::load(connection, &name)?));
+        Ok(self.note(stream, done.await?))
+    }
+
+    /// Runs `work` only on a stream that is as far as this handle has seen it by now.
+    fn watched<T, W: FnOnce(&mut StreamRow) -> Result<T>>(
+        &self,
+        stream: &Name,
+        work: W,
+    ) -> impl FnOnce(&mut StreamRow) -> Result<(T, Watermark)> + use<T, W> {
+        let mark = self.marks().get(stream).copied();
+        move |row| {
+            mark.map_or(Ok(()), |mark| mark.check(&row.roster))?;
+            Ok((work(row)?, Watermark::of(&row.roster)))
+        }
+    }
+
+    fn note<T>(&self, stream: &Name, (value, mark): (T, Watermark)) -> T {
+        self.marks().entry(stream.clone()).or_insert(mark).raise(mark);
+        value
+    }
+
+    fn marks(&self) -> MutexGuard<'_, HashMap<Name, Watermark>> {
+        self.marks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -111,11 +139,11 @@ impl Store for Sqlite {
                 .write(move |connection| sql::create_stream(connection, &created, &fresh))
                 .await?;
         }
-        self.read(stream, |row| Ok(row.roster)).await
+        self.read(stream, |row| Ok(row.roster.clone())).await
     }
 
     async fn roster(&self, stream: &Name) -> Result<(Roster, Millis)> {
-        self.read(stream, |row| Ok((row.roster, sql::now()))).await
+        self.read(stream, |row| Ok((row.roster.clone(), sql::now()))).await
     }
 
     async fn change_roster(&self, stream: &Name, change: Change) -> Result<(Incarnation, Roster)> {
@@ -151,8 +179,12 @@ impl Store for Sqlite {
     }
 
     async fn pass_cursor(&self, stream: &Name, cursor: &Name, position: Position) -> Result<Position> {
-        let cursor = cursor.clone();
-        self.write(stream, move |row| row.pass_cursor(&cursor, position)).await
+        let (sought, moved) = (cursor.clone(), cursor.clone());
+        // A cursor that is there already needs no write lock.
+        match self.read(stream, move |row| row.cursor(&sought)).await? {
+            Some(scan) if scan.plan(position).is_none() => Ok(scan.position()),
+            _ => self.write(stream, move |row| row.pass_cursor(&moved, position)).await,
+        }
     }
 
     async fn survey(&self) -> Result<Vec<Survey>> {

@@ -18,7 +18,8 @@ impl Sqlite {
         &self,
         work: impl FnOnce(&Connection) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T> {
-        self.connections.write(move |connection| work(connection).map_err(rolled_back)).await
+        let result = self.connections.write(move |connection| work(connection).map_err(rolled_back)).await;
+        result.map_err(|error| if error.is_final() { error } else { error.in_doubt() })
     }
 }
 
@@ -119,7 +120,7 @@ impl Reader<Sqlite> {
         work: impl FnOnce(&Connection, Position) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T> {
         let upto = self.upto();
-        self.driver.store.connections.read(move |snapshot| work(snapshot, upto).map_err(Error::Store)).await
+        self.driver.store.connections.query(move |snapshot| work(snapshot, upto).map_err(Error::Store)).await
     }
 }
 

@@ -235,11 +235,14 @@ impl<'a> StreamRow<'a> {
         Ok(fetched)
     }
 
-    pub fn pass_cursor(&self, cursor: &Name, position: Position) -> Result<Position> {
+    pub fn cursor(&self, cursor: &Name) -> Result<Option<Scan>> {
         let stored = "SELECT position FROM plimsoll_cursors WHERE stream = ? AND name = ?";
-        let stored =
-            select(self.connection, stored, params![self.key, cursor.as_str()], |row| Ok(row.get(0)?))?.pop();
-        let mut scan = Scan::after(stored.map_or(position, Position::new));
+        let scan = |row: &Row| Ok(Scan::after(Position::new(row.get(0)?)));
+        Ok(select(self.connection, stored, params![self.key, cursor.as_str()], scan)?.pop())
+    }
+
+    pub fn pass_cursor(&self, cursor: &Name, position: Position) -> Result<Position> {
+        let mut scan = self.cursor(cursor)?.unwrap_or(Scan::after(position));
         scan.pass(position);
         let save = "INSERT OR REPLACE INTO plimsoll_cursors VALUES (?, ?, ?)";
         self.execute(save, params![self.key, cursor.as_str(), scan.position().get()])?;

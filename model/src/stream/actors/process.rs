@@ -107,11 +107,8 @@ impl Behaviour for Process {
             Message::Input(Input::Roster(_)) if this.node.is_none() && !this.is_starting => {}
             Message::Input(input) => _ = this.edit().step(input, context),
             Message::Broken(attempt) => _ = this.edit().step(Input::Abandoned { attempt }, context),
-            Message::Rows(page, rows, cut) => {
-                if !mutant::divert_rows(this, &rows) {
-                    this.edit().reading.consume(page, &rows, cut, context.setup);
-                }
-            }
+            Message::Rows(_, rows, _) if mutant::divert_rows(this, &rows) => {}
+            Message::Rows(page, rows, cut) => this.edit().reading.consume(page, &rows, cut, context.setup),
             _ => {}
         }
     }

@@ -23,10 +23,11 @@ impl Step {
             }
             Self::Commit(who, which) => {
                 let ticket = system.find_write(who, Verb::Land, which, setup)?;
+                if system.database.session(ticket).is_some_and(|write| write.caller != Caller::Waiting) {
+                    return Err("nobody waits for this write any longer, so it can only `land`".into());
+                }
                 take(system, Action::Write(who, Verb::Land, ticket))?;
-                let awaited =
-                    system.database.session(ticket).is_some_and(|write| write.is_ready_for(Verb::Ack));
-                if awaited { take(system, Action::Write(who, Verb::Ack, ticket)) } else { Ok(()) }
+                take(system, Action::Write(who, Verb::Ack, ticket))
             }
             Self::Through(who, shape) => {
                 take(system, Action::Request(who, shape))?;
@@ -172,7 +173,9 @@ fn awaiting(verb: Verb) -> &'static str {
         Verb::Take | Verb::Assign => "unanswered request",
         Verb::Stamp => "request that has all its values and lacks only the epoch",
         Verb::Receive => "undelivered answer",
-        Verb::Land | Verb::Abort => "open write",
+        Verb::Land | Verb::Abort => {
+            "write that is ready to end; a reservation needs `assign` and `receive` first"
+        }
         Verb::Ack => "COMMIT whose answer is on its way",
         Verb::Cut | Verb::Cancel => "write in progress",
         Verb::Settle => "abandoned write",

@@ -1,0 +1,36 @@
+//! Noticing that a store has lost some of its past, as after a restore from a backup.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Epoch, History, Position, Refusal, Roster};
+
+/// How far a store had come at some moment. Every roster read *after* that moment must be at least as far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Watermark {
+    history: History,
+    epoch: Epoch,
+    seen: Position,
+}
+
+impl Watermark {
+    /// The mark of a roster that has committed.
+    pub fn of(roster: &Roster) -> Self {
+        Self { history: roster.history, epoch: roster.epoch, seen: roster.seen }
+    }
+
+    /// Takes in the mark of another roster of the same history.
+    pub fn raise(&mut self, other: Self) {
+        (self.epoch, self.seen) = (self.epoch.max(other.epoch), self.seen.max(other.seen));
+    }
+
+    /// Refuses a roster that was read after this mark and is behind it.
+    pub fn check(self, roster: &Roster) -> Result<(), Refusal> {
+        if roster.history != self.history {
+            return Err(Refusal::OtherHistory { expected: self.history, found: roster.history });
+        }
+        if roster.epoch < self.epoch || roster.seen < self.seen {
+            return Err(Refusal::StoreWentBack { from: self.seen, to: roster.seen });
+        }
+        Ok(())
+    }
+}
