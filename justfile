@@ -22,9 +22,9 @@ lint:
 bench:
     cargo bench -p plimsoll-spec
 
-# Run cargo-mutants over spec
+# Run cargo-mutants over spec; docs/verification.md explains what it leaves
 mutants *arguments:
-    cargo mutants --package plimsoll-spec --profile mutants {{ arguments }} -- --tests
+    cargo mutants --package plimsoll-spec --profile mutants --jobs 2 --timeout 10 {{ arguments }} -- --tests
 
 # Do all that CI does
 ci:

@@ -115,10 +115,11 @@ pub enum Error {
     #[error("the store's disk is full; free some space and try again")]
     DiskFull,
 
-    /// Another connection kept the write lock for this long.
+    /// Another connection kept the write lock for this long; zero if the wait was not timed.
     #[error(
-        "another process has kept the store's write lock for {0:.1?}; \
-         if it is paused inside a transaction, resume it or end it"
+        "another process has kept the store's write lock for {}; \
+         if it is paused inside a transaction, resume it or end it",
+        if .0.is_zero() { "too long".to_owned() } else { format!("{:.1?}", .0) }
     )]
     Locked(Duration),
 

@@ -31,6 +31,8 @@ fn address(text: &str) -> Result<SocketAddr> {
 impl Explore {
     pub fn run(self) -> Result<Verdict> {
         let address = Explorer::claim(self.listen)?;
+        // stateright would serve a `ui` folder of the current directory in place of its own pages.
+        std::env::set_current_dir(std::path::MAIN_SEPARATOR_STR)?;
         let explorer = Explorer::new(self.mutant);
         let page = self.mutant.and_then(|mutant| explorer.link_to(mutant)).unwrap_or("#/steps/0".into());
         let server = std::thread::spawn(move || explorer.serve(address));

@@ -118,3 +118,18 @@ async fn a_reservation_that_cannot_be_settled_does_not_claim_to_have_failed() {
     transaction.commit().unwrap();
     assert_eq!(writer.reader().wait_beyond(Position::new(1)).await.unwrap().get(), 2);
 }
+
+#[tokio::test]
+async fn enlisting_waits_for_the_write_lock() {
+    let (store, writer) = shop().await;
+    let (reservation, mut connection, other) = (writer.reserve(1).await.unwrap(), store.sql(), store.sql());
+    other.execute_batch("BEGIN IMMEDIATE; INSERT INTO orders VALUES (99)").unwrap();
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(100));
+        other.execute_batch("COMMIT")
+    });
+    let transaction = connection.transaction().unwrap();
+    reservation.enlist(&transaction).unwrap();
+    transaction.commit().unwrap();
+    assert_eq!(reservation.settle().await.unwrap().unwrap().id().get(), 2);
+}

@@ -1,4 +1,4 @@
-//! `test-writer STORE TRACES NAME` writes as fast as it can, and prints `ID DATA` for each acknowledged entry.
+//! `test-writer STORE TRACES NAME LEASE_SECONDS` writes as fast as it can, and prints `ID DATA` for each acknowledged entry.
 //!
 //! A line on standard input makes it reserve an ID and print `holding ID`. At the next line it tries to commit
 //! that ID, and prints `evicted` if it cannot. It leaves at the end of its input.
@@ -10,11 +10,14 @@ use plimsoll::{BoxError, Error, Options, Plimsoll, Sqlite};
 
 #[tokio::main(worker_threads = 1)]
 async fn main() -> Result<(), BoxError> {
-    let [_, store, traces, name] = &std::env::args().collect::<Vec<_>>()[..] else {
+    let [_, store, traces, name, lease] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("wrong arguments".into());
     };
     let store = Sqlite::options().lock_timeout(Duration::from_secs(60)).open(store).await?;
-    let db = Plimsoll::with_options(store, Options::default().lease(Duration::from_secs(1)).trace(traces))?;
+    let db = Plimsoll::with_options(
+        store,
+        Options::default().lease(Duration::from_secs(lease.parse()?)).trace(traces),
+    )?;
     let writer = loop {
         match db.writer("orders", name).await {
             Err(Error::NameInUse { remaining, .. }) => tokio::time::sleep(remaining).await,

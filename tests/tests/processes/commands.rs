@@ -51,7 +51,7 @@ fn a_running_writer_is_read_at_once_and_leaves_when_told_to_stop() {
 #[test]
 fn status_names_the_holder_and_tail_evicts_it_once_it_is_dead() {
     let shell = Shell::new();
-    let mut holder = shell.start(env!("CARGO_BIN_EXE_test-writer"), "s.db traces slow");
+    let mut holder = shell.start(env!("CARGO_BIN_EXE_test-writer"), "s.db traces slow 5");
     holder.say("hold");
     let held: i64 = holder.until(|line| line.starts_with("holding"))[8..].parse().unwrap();
     shell.pipe("behind", "append s.db orders").ok();
@@ -67,7 +67,7 @@ fn status_names_the_holder_and_tail_evicts_it_once_it_is_dead() {
     );
     assert!(!shell.run("tail s.db orders").ok().contains("behind"));
     drop(holder);
-    std::thread::sleep(Duration::from_millis(1100));
+    std::thread::sleep(Duration::from_millis(5100));
     assert!(shell.run("tail s.db orders").ok().ends_with("behind\n"));
 }
 

@@ -25,7 +25,7 @@ fn every_acknowledged_entry_is_read_once_and_in_order() {
     let shell = Shell::new();
     shell.run("append store.db orders").ok();
     let start =
-        |number| shell.start(env!("CARGO_BIN_EXE_test-writer"), &format!("store.db traces w{number}"));
+        |number| shell.start(env!("CARGO_BIN_EXE_test-writer"), &format!("store.db traces w{number} 1"));
     let mut reader = shell.start(PLIMSOLL, "tail store.db orders --follow --json --trace traces");
     let mut writers: Vec<_> = (0..4).map(start).collect();
     let (mut printed, mut void) = (Vec::new(), Vec::new());

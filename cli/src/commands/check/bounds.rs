@@ -37,7 +37,8 @@ pub struct Bounds {
     /// Rows in a page, for reads in separate steps
     #[arg(long, value_name = "N")]
     page: Option<usize>,
-    /// Any of: crash, pause, lost-grant, lost-commit, late-statement, cancel, leave, reader-restart, store-crash, timeout
+    /// Any of: crash, pause, lost-grant, lost-commit, late-statement, cancel, leave, reader-restart,
+    /// store-crash, timeout
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     faults: Vec<Fault>,
     /// How many faults may strike in one run

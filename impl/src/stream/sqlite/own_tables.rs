@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use plimsoll_spec::stream::{Id, Position};
 use rusqlite::{Connection, Transaction};
 
-use super::sql::StreamRow;
+use super::sql::{self, StreamRow};
 use super::{Sqlite, schema};
 use crate::stream::membership::Membership;
 use crate::stream::pending::Pending;
@@ -75,7 +75,7 @@ impl Reservation<Sqlite> {
     /// transaction it blocks the thread. Your connection needs `synchronous = FULL`, SQLite's default.
     ///
     /// ```
-    /// # use plimsoll::rusqlite::{Connection, TransactionBehavior};
+    /// # use plimsoll::rusqlite::Connection;
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// # let folder = tempfile::tempdir()?; let path = folder.path().join("db");
     /// # let writer = plimsoll::open(&path).await?.writer("orders", "api-1").await?;
@@ -83,7 +83,7 @@ impl Reservation<Sqlite> {
     /// # connection.execute("CREATE TABLE orders (id, item)", [])?;
     /// let reservation = writer.reserve(1).await?;
     ///
-    /// let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    /// let transaction = connection.transaction()?;
     /// reservation.enlist(&transaction)?;
     /// transaction.execute("INSERT INTO orders VALUES (?, 'anchor')", [reservation.id().get()])?;
     /// transaction.commit()?;
@@ -105,6 +105,7 @@ impl Reservation<Sqlite> {
         if !driver.store.connections.is_file_of(transaction) {
             return refuse("its connection is to another file than the store's");
         }
+        sql::lock(transaction)?;
         schema::version(transaction)?;
         let (ticket, reserved) = (self.pending.ticket, self.pending.reserved.clone());
         let claimed =

@@ -38,6 +38,11 @@ pub fn now() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into()
 }
 
+/// Takes the write lock in a user's transaction. Had it read first, SQLite would fail at once instead of waiting.
+pub fn lock(connection: &Connection) -> Result<()> {
+    Ok(connection.execute_batch("UPDATE plimsoll_schema SET version = version WHERE false")?)
+}
+
 pub fn has_stream(connection: &Connection, name: &Name) -> Result<bool> {
     Ok(connection.prepare_cached("SELECT 1 FROM plimsoll_streams WHERE name = ?")?.exists([name.as_str()])?)
 }
@@ -95,8 +100,10 @@ impl<'a> StreamRow<'a> {
                 Member { name: name(row, 1)?, max: Position::new(row.get(2)?), lease },
             ))
         };
-        let streams = "SELECT key, history, direction, epoch, sequence, upto, finished FROM plimsoll_streams WHERE name = ?";
-        let members = "SELECT incarnation, name, max_token, renewed_ms, lease_ms FROM plimsoll_writers WHERE stream = ?";
+        let streams = "SELECT key, history, direction, epoch, sequence, upto, finished
+                       FROM plimsoll_streams WHERE name = ?";
+        let members = "SELECT incarnation, name, max_token, renewed_ms, lease_ms
+                       FROM plimsoll_writers WHERE stream = ?";
         let found = select(connection, streams, [stream.as_str()], read_stream)?.pop();
         let mut this = found.ok_or_else(|| Error::store(format!("it no longer has a stream {stream}")))?;
         this.roster.members.extend(select(connection, members, [this.key], read_member)?);
@@ -194,7 +201,8 @@ impl<'a> StreamRow<'a> {
             None => {
                 // A COMMIT that failed to sync may still lie in the WAL, for recovery to find after a crash.
                 // Any later write overwrites it, so make sure that this transaction writes.
-                let touch = "UPDATE plimsoll_writers SET renewed_ms = renewed_ms + 1 WHERE stream = ? AND incarnation = ?";
+                let touch = "UPDATE plimsoll_writers SET renewed_ms = renewed_ms + 1
+                             WHERE stream = ? AND incarnation = ?";
                 self.execute(touch, params![self.key, ticket.incarnation.get()])?;
                 Outcome::Aborted
             }

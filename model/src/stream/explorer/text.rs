@@ -33,6 +33,19 @@ pub fn describe(f: &mut fmt::Formatter<'_>, system: &System, setup: &Setup) -> f
             write!(f, ", min {min}, max {max}")?;
         }
         writeln!(f, "{}", if process.must_reread { "; must poll, for its roster is stale" } else { "" })?;
+        if let Some(node) = system.node(who) {
+            let others = database.ledger.members().filter(|tenant| tenant.owner != who);
+            write!(f, "    has seen {}", node.seen())?;
+            for other in others {
+                write!(
+                    f,
+                    ", and max {} of {}",
+                    node.max_token_of(other.incarnation),
+                    setup.name(other.owner)
+                )?;
+            }
+            writeln!(f)?;
+        }
         for session in database.sessions.iter().filter(|session| session.owner == who) {
             writeln!(f, "    {}", write_in_words(session, system, setup))?;
         }

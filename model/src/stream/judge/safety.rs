@@ -39,12 +39,16 @@ pub fn min_token(system: &System, setup: &Setup) -> Option<String> {
         let positions = process.positions()?;
         let (min, max) = (positions.min?, positions.max?);
         // A recording store can reveal a commit to everyone before its own writer has the reply.
-        let unheard = |id| setup.recording && database.sessions.iter().any(|session| session.ids.contains(id));
+        let unheard =
+            |id| setup.recording && database.sessions.iter().any(|session| session.ids.contains(id));
         let rows = database.ledger.rows_through(count_of(max)).iter();
         let highest = rows.rev().find(|(id, by)| *by == writer && !unheard(id)).map_or(1, |&(id, _)| id);
         (count_of(min) != highest).then(|| {
             let (name, highest) = (setup.name(who), setup.position(highest));
-            format!("{name}'s min token is {min}, but up to its max token {max} it has written only as far as {highest}.")
+            format!(
+                "{name}'s min token is {min}, but up to its max token {max} \
+                 it has written only as far as {highest}."
+            )
         })
     })
 }
@@ -90,7 +94,10 @@ pub fn exactly_once(system: &System, setup: &Setup) -> Option<String> {
         let committed = system.database.ledger.rows_through(count_of(cursor)).len();
         (committed != reading.count || reading.last > count_of(cursor)).then(|| {
             let got = reading.count;
-            format!("{name} has read up to {cursor} and has {got} of the {committed} rows committed there. It will never get the rest.")
+            format!(
+                "{name} has read up to {cursor} and has {got} of the {committed} rows committed there. \
+                 It will never get the rest."
+            )
         })
     })
 }
