@@ -15,7 +15,7 @@ use stateright::{Model, Path, Property};
 use super::check::instances;
 use super::scenario::Step;
 use super::schedule::{Schedule, State};
-use super::{Action, Engine, Limits, Mutant, World, check};
+use super::{Action, Limits, Mutant, World, check};
 
 /// A site on which to take the model's steps by hand.
 pub struct Explorer {
@@ -98,7 +98,7 @@ fn real_worlds() -> [World; 3] {
 impl Exhibit {
     fn new(world: World) -> Self {
         let found = world.mutant.and_then(|_| check(&world, &Limits::default(), |_| {}).counterexample);
-        let schedule = Schedule::new(&World { symmetry: false, engine: Engine::ActorModel, ..world });
+        let schedule = Schedule::new(&World { symmetry: false, ..world });
         let (mut state, mut route) = (schedule.start(), Vec::new());
         for &action in found.iter().flat_map(|found| found.actions()) {
             route.extend(useful_actions(&schedule, &state).iter().position(|&possible| possible == action));

@@ -54,7 +54,7 @@ pub fn run(Schedule { world, setup, .. }: &Schedule, steps: &[(&str, Action)]) -
     let diagram = sequence_diagram(&mut system, setup, steps);
     let about = world.mutant.map_or(world.to_string(), |mutant| mutant.mistake().to_owned());
     let mut html = format!(
-        "{STYLE}<div class='plimsoll'><h3>{}</h3><p>{} <a href='#/steps/0'>All worlds</a></p>",
+        "{STYLE}<div class='plimsoll'><h3>{}</h3><p>{} [<a href='#/steps/0'>All worlds</a>]</p>",
         escape(&text::title(world)),
         escape(&about),
     );
