@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plimsoll::{Entry, Id, Name, Options, Plimsoll, Position, Reader, Sqlite};
 use serde::Serialize;
@@ -68,13 +68,12 @@ impl Tail {
     }
 
     async fn reader(&self, db: &Plimsoll<Sqlite>) -> Result<Reader<Sqlite>> {
-        match missing_stream(db, &self.stream).await? {
-            Some(problem) if self.follow => writeln!(io::stderr(), "{problem}. Waiting for it.")?,
-            Some(problem) => bail!(problem),
-            None => {}
-        }
-        while missing_stream(db, &self.stream).await?.is_some() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
+        if let Some(problem) = missing_stream(db, &self.stream).await? {
+            ensure!(self.follow, problem);
+            writeln!(io::stderr(), "{problem}. Waiting for it.")?;
+            while missing_stream(db, &self.stream).await?.is_some() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
         }
         Ok(db.reader(self.stream.as_str()).await?)
     }

@@ -36,6 +36,11 @@ impl Fixture {
         self.open(Options::default()).await.writer("orders", name).await.unwrap()
     }
 
+    async fn impatient_writer(&self, lock_timeout: Duration) -> Writer<Sqlite> {
+        let store = Sqlite::options().lock_timeout(lock_timeout).open(self.path()).await.unwrap();
+        Plimsoll::new(store).writer("orders", "a").await.unwrap()
+    }
+
     async fn reader(&self) -> Reader<Sqlite> {
         self.open(Options::default()).await.reader("orders").await.unwrap()
     }

@@ -108,9 +108,7 @@ async fn an_applications_database_is_adopted_only_on_request() {
 #[tokio::test]
 async fn a_reservation_that_cannot_be_settled_does_not_claim_to_have_failed() {
     let store = Fixture::new();
-    let impatient =
-        Sqlite::options().lock_timeout(Duration::from_millis(50)).open(store.path()).await.unwrap();
-    let writer = Plimsoll::new(impatient).writer("orders", "a").await.unwrap();
+    let writer = store.impatient_writer(Duration::from_millis(50)).await;
     let (reservation, mut connection) = (writer.reserve(1).await.unwrap(), store.sql());
     let transaction = connection.transaction().unwrap();
     reservation.enlist(&transaction).unwrap();

@@ -57,9 +57,7 @@ async fn a_full_disk_fails_the_write_and_nothing_else() {
 #[tokio::test]
 async fn a_kept_write_lock_fails_writes_together_and_lets_reads_through() {
     let store = Fixture::new();
-    let impatient =
-        Sqlite::options().lock_timeout(Duration::from_millis(300)).open(store.path()).await.unwrap();
-    let writer = Plimsoll::new(impatient).writer("orders", "a").await.unwrap();
+    let writer = store.impatient_writer(Duration::from_millis(300)).await;
     writer.append("before").await.unwrap();
 
     writer.reader().cursor("mailer").await.unwrap();

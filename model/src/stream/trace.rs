@@ -94,8 +94,8 @@ impl<'a> TraceChecker<'a> {
         if shown != right {
             return Err(format!(
                 "the driver stood at {}, where spec gives {}",
-                in_words(shown),
-                in_words(right)
+                positions_in_words(shown),
+                positions_in_words(right)
             ));
         }
         if let Some(ticket) = effects.send {
@@ -168,7 +168,7 @@ impl<'a> TraceChecker<'a> {
     }
 }
 
-fn in_words(positions: Positions) -> String {
+pub(super) fn positions_in_words(positions: Positions) -> String {
     let tokens = positions.min.zip(positions.max).map(|(min, max)| format!(", min {min}, max {max}"));
     format!("upto {}{}", positions.upto, tokens.unwrap_or_default())
 }

@@ -37,12 +37,11 @@ pub fn index<'a>(entries: impl Iterator<Item = (&'a World, String)>) -> String {
          left. A mutant breaks one rule, and its link opens at the shortest run that shows the harm.</p><table>"
     );
     for (world, link) in entries {
-        let about = world.mutant.map_or(world.to_string(), |mutant| mutant.mistake().to_owned());
         _ = write!(
             html,
             "<tr><td><a href='{link}'>{}</a></td><td>{}</td></tr>",
             escape(&text::title(world)),
-            escape(&about)
+            escape(&text::about(world))
         );
     }
     html + "</table></div>"
@@ -52,11 +51,10 @@ pub fn index<'a>(entries: impl Iterator<Item = (&'a World, String)>) -> String {
 pub fn run(Schedule { world, setup, .. }: &Schedule, steps: &[(&str, Action)]) -> String {
     let mut system = System::new(setup);
     let diagram = sequence_diagram(&mut system, setup, steps);
-    let about = world.mutant.map_or(world.to_string(), |mutant| mutant.mistake().to_owned());
     let mut html = format!(
         "{STYLE}<div class='plimsoll'><h3>{}</h3><p>{} [<a href='#/steps/0'>All worlds</a>]</p>",
         escape(&text::title(world)),
-        escape(&about),
+        escape(&text::about(world)),
     );
     for violation in Invariant::ALL.into_iter().filter_map(|invariant| system.violation(invariant, setup)) {
         _ = write!(html, "<p class='violation'>{}</p>", escape(&violation.to_string()));

@@ -5,10 +5,16 @@ use std::fmt;
 use plimsoll_spec::stream::{Announcement, Change, Input};
 
 use crate::stream::actors::{Caller, Session, Stage};
+use crate::stream::trace::positions_in_words;
 use crate::stream::{Message, Setup, System, World};
 
 pub fn title(world: &World) -> String {
     format!("{} {}", if world.mutant.is_some() { "mutant" } else { "real protocol:" }, world.name)
+}
+
+/// A mutant's mistake, or the bounds of a world without one.
+pub fn about(world: &World) -> String {
+    world.mutant.map_or_else(|| world.to_string(), |mutant| mutant.mistake().to_owned())
 }
 
 pub fn describe(f: &mut fmt::Formatter<'_>, system: &System, setup: &Setup) -> fmt::Result {
@@ -24,14 +30,8 @@ pub fn describe(f: &mut fmt::Formatter<'_>, system: &System, setup: &Setup) -> f
     )?;
     for who in setup.everyone() {
         let process = &system.processes[who];
-        write!(f, "{}: ", setup.name(who))?;
-        match process.positions() {
-            None => write!(f, "not running")?,
-            Some(at) => write!(f, "upto {}", at.upto)?,
-        }
-        if let Some((min, max)) = process.positions().and_then(|at| at.min.zip(at.max)) {
-            write!(f, ", min {min}, max {max}")?;
-        }
+        let positions = process.positions().map_or("not running".to_owned(), positions_in_words);
+        write!(f, "{}: {positions}", setup.name(who))?;
         writeln!(f, "{}", if process.must_reread { "; must poll, for its roster is stale" } else { "" })?;
         if let Some(node) = system.node(who) {
             let others = database.ledger.members().filter(|tenant| tenant.owner != who);

@@ -63,9 +63,4 @@ impl Scenario {
         self.setup.mutant = mutant;
         self
     }
-
-    /// Who takes part.
-    pub fn setup(&self) -> &Setup {
-        &self.setup
-    }
 }
