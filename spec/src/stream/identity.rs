@@ -52,7 +52,16 @@ number! {
     Attempt
 }
 
+number! {
+    /// One holder's time with a durable cursor. It is drawn at random, so it does not come again even if
+    /// the cursor is deleted and made anew.
+    Term
+}
+
 impl Incarnation {
+    /// No writer has this number. It stands for the unknown writer of a row in a user's table.
+    pub const UNKNOWN: Self = Self(0);
+
     /// The first epoch whose roster lists this incarnation.
     pub(super) const fn joined(self) -> Epoch {
         Epoch(self.0)

@@ -42,6 +42,9 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// It never runs out, and still fits a signed column.
+    pub(super) const ENDLESS: Self = Self { renewed: Millis(0), length: Millis(i64::MAX.cast_unsigned()) };
+
     /// The time left; zero once the lease has run out.
     pub const fn remaining(self, now: Millis) -> Duration {
         Duration::from_millis(self.length.0.saturating_sub(self.age(now)))

@@ -85,7 +85,7 @@ pub enum Refusal {
     /// The store has lost changes that it had committed.
     #[error(
         "the store has gone back in time, as after a restore: its sequence was at {from} and is at {to}; \
-         restart every process, and discard the tokens and positions kept elsewhere"
+         run `plimsoll new-history`, then restart every process"
     )]
     StoreWentBack {
         /// The sequence's value as this process had seen it.
@@ -93,8 +93,38 @@ pub enum Refusal {
         /// Its value now.
         to: Position,
     },
+    /// The database server has lost changes that it had committed, or cannot show that it has not.
+    #[error(
+        "the database's history has changed: {0}; run `plimsoll new-history`, then restart every process"
+    )]
+    HistoryChanged(&'static str),
+    /// A cursor, a token or a position lies beyond every ID that was handed out.
+    #[error(
+        "position {position} is from the future: the stream's sequence is at {sequence}; \
+         if the store was restored, run `plimsoll new-history` and reset what holds this position"
+    )]
+    FromTheFuture {
+        /// The position.
+        position: Position,
+        /// The sequence's value, read after the position was presented.
+        sequence: Position,
+    },
+    /// Entries that a reader has not had were deleted.
+    #[error(
+        "entries after {position} were trimmed away, through {trimmed}; \
+         to go on without them, read from {trimmed}, or move the cursor there with `plimsoll cursor reset`"
+    )]
+    Trimmed {
+        /// Where the reader stands.
+        position: Position,
+        /// The last entry that was deleted.
+        trimmed: Position,
+    },
     /// The input belongs to another stream, or to this one before it was created anew.
-    #[error("history {found} is not this stream's history, {expected}")]
+    #[error(
+        "history {found} is not this stream's history, {expected}; \
+         discard a token of another history, and restart a process that ran before `plimsoll new-history`"
+    )]
     OtherHistory {
         /// The node's history.
         expected: History,

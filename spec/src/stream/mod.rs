@@ -26,6 +26,8 @@
 //! # Ok(()) }
 //! ```
 
+mod bookmark;
+mod hold_limit;
 mod id_set;
 mod identity;
 mod invariant;
@@ -38,11 +40,15 @@ mod scan;
 mod seat;
 mod token;
 mod trace;
+mod trim;
 mod view;
 mod watermark;
+mod witness;
 
+pub use bookmark::{Bookmark, Move};
+pub use hold_limit::HoldLimit;
 pub use id_set::{IdSet, Span};
-pub use identity::{Attempt, Epoch, History, Incarnation, Ticket};
+pub use identity::{Attempt, Epoch, History, Incarnation, Term, Ticket};
 pub use invariant::Invariant;
 pub use lease::{Lease, Millis};
 pub use message::{Announcement, Effects, Grant, Input, Refusal};
@@ -52,4 +58,6 @@ pub use roster::{Change, Hold, Member, Roster, RosterError};
 pub use scan::{Page, Scan};
 pub use token::{InvalidToken, Token};
 pub use trace::{TraceEvent, TraceLine};
+pub use trim::Trim;
 pub use watermark::Watermark;
+pub use witness::{ServerState, Witness};

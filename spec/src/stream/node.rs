@@ -121,6 +121,11 @@ impl Node {
         self.view.upto < self.view.seen
     }
 
+    /// While the node is held back, the members that have not vouched for the ID after `upto`.
+    pub fn laggards(&self) -> impl Iterator<Item = Incarnation> {
+        self.view.members_at_upto().filter(|_| self.is_held_back())
+    }
+
     /// This node's entry in the roster, unless it has none or has learned that it lost it.
     pub fn incarnation(&self) -> Option<Incarnation> {
         self.seat.as_ref().map(|seat| seat.incarnation)
@@ -167,6 +172,13 @@ impl Node {
             entry.is_some_and(|(entry, max)| entry.lease.is_due(now) || max > entry.max.max(roster.upto));
         let evictions = roster.expired(now).filter(|&other| Some(other) != own).map(Change::Evict);
         self.renewal().filter(|_| renew).into_iter().chain(evictions).collect()
+    }
+
+    /// The oldest write that holds this writer's max token back, and the next write's number.
+    pub(super) fn writes_in_progress(&self) -> Option<(Attempt, Attempt)> {
+        let own = self.incarnation()?;
+        let (&oldest, _) = self.writes.iter().find(|(_, write)| write.incarnation == own)?;
+        Some((oldest, self.next_attempt))
     }
 
     /// Rule 1: a request holds the position before it has an ID. The answer will lie beyond `seen`.

@@ -68,6 +68,13 @@ pub enum Change {
     Leave(Incarnation),
     /// Removes a member, provided that its lease has run out.
     Evict(Incarnation),
+    /// Removes every writer and begins another history, so that all earlier tokens are refused.
+    NewHistory {
+        /// The new history.
+        history: History,
+        /// The store must move its sequence at least this far, and as far as the roster had seen.
+        beyond: Position,
+    },
 }
 
 /// Why a [`Change`] was not made.
@@ -115,8 +122,21 @@ impl Roster {
         }
     }
 
-    /// Makes `change`, and returns the incarnation that it concerns. `sequence` is the sequence's current
-    /// value, which the same transaction must make durable.
+    /// The roster of a stream whose table has writers that know nothing of it. One member stands for them
+    /// all. It vouches for nothing, and leaves once the store rejects their inserts.
+    pub fn adopted(history: History, direction: Direction, outsiders: Name) -> Self {
+        let (start, first) = (Position::BEGINNING, Incarnation::new(1));
+        let members = [(first, Member { name: outsiders, max: start, lease: Lease::ENDLESS })].into();
+        Self { epoch: first.joined(), seen: start, upto: start, members, ..Self::new(history, direction) }
+    }
+
+    /// The member that stands for writers outside the roster, while there may be any.
+    pub fn outsiders(&self) -> Option<Incarnation> {
+        self.members.iter().find(|(_, member)| member.lease == Lease::ENDLESS).map(|(&key, _)| key)
+    }
+
+    /// Makes `change`, and returns the incarnation that it concerns. `sequence` is the sequence's value,
+    /// which the same transaction must make durable. It must be read after a removed member was fenced.
     ///
     /// Renewing or removing a writer that has gone is no error; the roster shows that it has gone. The
     /// transaction that removes a member may commit only once no write of that member still can.
@@ -147,6 +167,13 @@ impl Roster {
                     self.remove(incarnation)?;
                 }
                 incarnation
+            }
+            Change::NewHistory { history, beyond } => {
+                let outsiders = self.outsiders();
+                (self.epoch, self.history) = (self.next_epoch()?, history);
+                self.members.retain(|&member, _| Some(member) == outsiders);
+                self.seen = self.seen.max(beyond);
+                Incarnation::UNKNOWN
             }
         };
         self.record_sequence(sequence);
@@ -179,10 +206,18 @@ impl Roster {
         members.filter(move |(_, member)| member.lease.remaining(now).is_zero()).map(|(&key, _)| key)
     }
 
-    /// Of the open IDs that a store knows, the one that holds the stream back, with its writer.
+    /// The member that keeps `upto` where it is: the one with the earliest of the open IDs that a store
+    /// knows. Failing that it is the longest silent, and its hold is the first ID that it has not vouched for.
     pub fn blocker(&self, holds: &[Hold]) -> Option<(&Member, Hold)> {
-        let live = holds.iter().filter_map(|hold| Some((self.members.get(&hold.incarnation)?, *hold)));
-        live.min_by_key(|(_, hold)| hold.id)
+        let behind = || self.members.iter().filter(|(_, member)| member.max <= self.upto);
+        let open = behind().flat_map(|(&writer, member)| {
+            holds.iter().filter(move |hold| hold.incarnation == writer).map(move |&hold| (member, hold))
+        });
+        open.min_by_key(|(_, hold)| hold.id).or_else(|| {
+            let (&incarnation, member) = behind().min_by_key(|(_, member)| member.lease.renewed)?;
+            let id = self.direction.take(self.upto, 1).filter(|_| self.upto < self.seen)?.first();
+            Some((member, Hold { incarnation, id, since: member.lease.renewed }))
+        })
     }
 
     fn join(&mut self, member: Member, now: Millis) -> Result<Incarnation, RosterError> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Position};
+use super::{Id, Position, Refusal};
 
 /// How far a reader has read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -33,6 +33,22 @@ impl Scan {
     /// What there is to read when the stream is persisted up to `upto`.
     pub fn plan(self, upto: Position) -> Option<Page> {
         (self.position < upto).then_some(Page { after: self.position, through: upto })
+    }
+
+    /// Refuses a reader that lacks entries which are gone. Read `trimmed`, the last ID that was deleted, no
+    /// earlier than the rows.
+    pub fn check_kept(self, trimmed: Position) -> Result<(), Refusal> {
+        if self.position < trimmed {
+            Err(Refusal::Trimmed { position: self.position, trimmed })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Refuses a reader that is beyond the `sequence`. It would skip the IDs that are yet to come below it.
+    pub fn check_issued(self, sequence: Position) -> Result<(), Refusal> {
+        let position = self.position;
+        if position > sequence { Err(Refusal::FromTheFuture { position, sequence }) } else { Ok(()) }
     }
 
     /// Moves past a page that was fetched. If a limit cut it short, `cut_at` is its last row, and the

@@ -90,8 +90,7 @@ impl View {
         if roster.epoch > self.roster_epoch {
             self.roster_epoch = roster.epoch;
             self.members = roster.members.keys().copied().collect();
-            let at_upto = self.members.iter().filter(|member| !self.ahead.contains_key(member));
-            self.members_at_upto = at_upto.count();
+            self.members_at_upto = self.members_at_upto().count();
         }
         for (&incarnation, member) in &roster.members {
             self.raise(incarnation, member.max);
@@ -127,6 +126,10 @@ impl View {
 
     pub fn max_token_of(&self, writer: Incarnation) -> Position {
         self.ahead.get(&writer).map_or(self.upto, |&max| max.max(self.upto))
+    }
+
+    pub fn members_at_upto(&self) -> impl Iterator<Item = Incarnation> {
+        self.members.iter().copied().filter(|member| !self.ahead.contains_key(member))
     }
 
     pub fn roster_is_stale(&self) -> bool {

@@ -23,6 +23,15 @@ impl Watermark {
         (self.epoch, self.seen) = (self.epoch.max(other.epoch), self.seen.max(other.seen));
     }
 
+    /// Refuses a sequence that was read after this mark and is behind it.
+    pub fn check_sequence(self, sequence: Position) -> Result<(), Refusal> {
+        if sequence < self.seen {
+            Err(Refusal::StoreWentBack { from: self.seen, to: sequence })
+        } else {
+            Ok(())
+        }
+    }
+
     /// Refuses a roster that was read after this mark and is behind it.
     pub fn check(self, roster: &Roster) -> Result<(), Refusal> {
         if roster.history != self.history {

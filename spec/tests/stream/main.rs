@@ -1,5 +1,7 @@
 //! Laws and edge cases of the transitions. Interleavings are the model's job.
 
+mod consumers;
+mod history;
 mod ids;
 mod merging;
 mod node;

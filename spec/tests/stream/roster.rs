@@ -112,3 +112,49 @@ fn a_roster_behind_the_watermark_is_refused() {
     joined.history = History::new(1);
     assert!(matches!(mark.check(&joined), Err(Refusal::OtherHistory { .. })));
 }
+
+#[test]
+fn without_an_open_id_the_blocker_is_the_longest_silent_of_those_behind() {
+    let mut roster = roster_of(3, Direction::Up);
+    assert_eq!(roster.blocker(&[]), None);
+    for (number, max, now) in [(1, 4, 50), (2, 4, 20), (3, 9, 10)] {
+        let renew =
+            Change::Renew { incarnation: writer(number), max: at(max), oldest_attempt: Attempt::new(1) };
+        roster.apply(&renew, at(9), Millis::new(now)).unwrap();
+    }
+    let ahead = Hold { incarnation: writer(3), id: id(10), since: Millis::new(0) };
+    let silent = Hold { incarnation: writer(2), id: id(5), since: Millis::new(20) };
+    assert_eq!(roster.blocker(&[ahead]).unwrap().1, silent);
+    assert_eq!(Vec::from_iter(Node::new(&roster).laggards()), [writer(1), writer(2)]);
+    assert_eq!(Node::new(&roster_of(1, Direction::Up)).laggards().count(), 0);
+}
+
+#[test]
+fn outsiders_hold_an_adopted_stream_through_any_time_and_a_new_history() {
+    let mut roster = Roster::adopted(HISTORY, Direction::Up, "outsiders".parse().unwrap());
+    let (outsiders, years) = (roster.outsiders().unwrap(), Millis::new(1 << 50));
+    assert_eq!(roster.seen, at(0));
+    let inside = roster.apply(&join("a"), at(7), Millis::new(0)).unwrap();
+    assert_eq!((inside, Vec::from_iter(roster.expired(years))), (writer(2), vec![inside]));
+
+    roster.apply(&Change::NewHistory { history: History::new(2), beyond: at(50) }, at(7), years).unwrap();
+    assert_eq!((roster.history.get(), roster.epoch.get(), roster.members.len()), (2, 3, 1));
+    assert_eq!((roster.upto, roster.seen), (at(0), at(50)));
+    roster.apply(&Change::Leave(outsiders), at(50), years).unwrap();
+    assert_eq!((roster.upto, roster.outsiders()), (at(50), None));
+}
+
+#[test]
+fn the_hold_limit_counts_from_each_writes_own_beginning() {
+    let roster = roster_of(1, Direction::Up);
+    let (mut node, mut limit) = (Node::new(&roster), HoldLimit::new(Millis::new(100)));
+    node.step(&Input::Joined { incarnation: writer(1), roster }).unwrap();
+    let mut check = |node: &Node, now| limit.check(node, Millis::new(now));
+    assert_eq!(check(&node, 0), None);
+    let first = node.step(&Input::Request).unwrap().send.unwrap().attempt;
+    assert_eq!(check(&node, 1000), None);
+    node.step(&Input::Request).unwrap();
+    assert_eq!(check(&node, 1060), None);
+    node.step(&Input::Aborted { attempt: first }).unwrap();
+    assert_eq!([check(&node, 1159), check(&node, 1160)], [None, Some(Change::Leave(writer(1)))]);
+}

@@ -1,0 +1,60 @@
+//! Which of a stream's oldest entries may be deleted.
+
+use super::{Id, Millis, Position};
+
+/// What to delete from the start of a stream. An entry goes only if every condition lets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct Trim {
+    /// Only entries at or before this position.
+    pub through: Option<Position>,
+    /// Only entries of at least this age.
+    pub older_than: Option<Millis>,
+    /// Even entries that a durable cursor has not passed.
+    pub force: bool,
+}
+
+impl Trim {
+    /// The entries at or before `position`.
+    pub fn through(position: impl Into<Position>) -> Self {
+        Self { through: Some(position.into()), older_than: None, force: false }
+    }
+
+    /// The entries of at least this age, up to the first that is younger.
+    pub fn older_than(age: std::time::Duration) -> Self {
+        Self { through: None, older_than: Some(age.into()), force: false }
+    }
+
+    /// Does not stop at durable cursors. Their consumers get an error until they are reset.
+    pub const fn force(self) -> Self {
+        Self { force: true, ..self }
+    }
+
+    /// How far to look. Never beyond persisted upto, or a late commit would land among the deleted.
+    pub fn reach(self, upto: Position) -> Position {
+        self.through.map_or(upto, |through| through.min(upto))
+    }
+
+    /// Of the `oldest` entries and their times, the last that may go, and the cursor that keeps the next.
+    /// Entries go in order, so one that is too young, or has no time, keeps all after it.
+    pub fn cut<'a, C>(
+        self,
+        oldest: &[(Id, Option<Millis>)],
+        cursors: &'a [(C, Position)],
+        now: Millis,
+    ) -> (Option<Id>, Option<&'a C>) {
+        let is_old = |time: Option<Millis>| {
+            self.older_than.is_none_or(|age| time.is_some_and(|time| Millis::from(time.until(now)) >= age))
+        };
+        let slowest = cursors.iter().filter(|_| !self.force).min_by_key(|(_, position)| *position);
+        let mut last = None;
+        for &(id, _) in oldest.iter().take_while(|&&(_, time)| is_old(time)) {
+            match slowest {
+                Some((cursor, position)) if id.position() > *position => return (last, Some(cursor)),
+                _ => last = Some(id),
+            }
+        }
+        (last, None)
+    }
+}
