@@ -17,6 +17,8 @@ pub enum Action {
     Write(Who, Verb, Ticket),
     /// The sequence burns this many values.
     Skip(u64),
+    /// The store reads the sequence for its next change to the roster, which commits later.
+    Sample,
     /// The first process's announcement reaches the second at once.
     Announce(Who, Who),
     /// The network keeps a copy of a writer's announcement.
@@ -123,7 +125,9 @@ impl Action {
             | Self::Plan(who)
             | Self::Fetch(who)
             | Self::Timeout(who) => Address::Process(who),
-            Self::Write(..) | Self::Skip(_) | Self::Evict(_) | Self::CrashStore(_) => Address::Database,
+            Self::Write(..) | Self::Skip(_) | Self::Sample | Self::Evict(_) | Self::CrashStore(_) => {
+                Address::Database
+            }
             Self::Deliver(..) | Self::Lose(_) | Self::Arrive(_) => Address::Network,
         }
     }

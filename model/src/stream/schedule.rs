@@ -76,6 +76,9 @@ impl Schedule {
         if state.spent.gaps < world.gaps {
             actions.push(Action::Skip(1));
         }
+        if world.sampling && system.database.sample.is_none() {
+            actions.push(Action::Sample);
+        }
         for who in self.setup.everyone() {
             self.announcements(system, who, actions);
             self.roster_steps(system, who, actions);

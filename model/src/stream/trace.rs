@@ -10,7 +10,7 @@ use plimsoll_spec::stream::{
     TraceEvent, TraceLine,
 };
 
-/// The log of one stream: each committed ID with its writer.
+/// The entries of one stream: each committed ID with its writer, which a user's table does not know.
 pub type Rows = BTreeMap<Id, Incarnation>;
 
 /// Takes the lines of one trace after its first, and says what is wrong with each.
@@ -113,8 +113,10 @@ impl<'a> TraceChecker<'a> {
                 let committed = self.committed.entry(writer).or_default();
                 for span in grant.ids.spans() {
                     committed.insert(span);
-                    if let Some((id, _)) =
-                        self.rows.range(span.first()..=span.last()).find(|&(_, by)| *by != writer)
+                    if let Some((id, _)) = self
+                        .rows
+                        .range(span.first()..=span.last())
+                        .find(|&(_, by)| ![writer, Incarnation::UNKNOWN].contains(by))
                     {
                         return Err(format!(
                             "this writer was told that it committed ID {id}, but the row is another's"

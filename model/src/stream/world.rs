@@ -48,6 +48,8 @@ pub struct World {
     pub rejoining: bool,
     /// The store records finished IDs in the roster, as SQLite does.
     pub recording: bool,
+    /// A change to the roster may read the sequence some steps before it commits, as on PostgreSQL.
+    pub sampling: bool,
     /// Readers plan and fetch in separate steps, this many rows at a time.
     pub page: Option<usize>,
     /// States keep each writer's last receipt, which `read-after-write` needs.
@@ -143,6 +145,7 @@ impl World {
             polling: false,
             rejoining: false,
             recording: false,
+            sampling: false,
             page: None,
             receipts: false,
             symmetry: true,
@@ -223,6 +226,7 @@ impl fmt::Display for World {
             (self.polling, "polling".into()),
             (self.rejoining, "rejoining".into()),
             (self.recording, "a recording store".into()),
+            (self.sampling, "roster changes in two steps".into()),
             (self.page.is_some(), "paged reads".into()),
             (self.receipts, "receipts".into()),
         ];

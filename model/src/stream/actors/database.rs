@@ -17,6 +17,8 @@ pub(in crate::stream) struct Database {
     pub roster: Shared<Roster>,
     /// In the order of their tickets.
     pub sessions: Vec<Session>,
+    /// What the next change to the roster has read of the sequence, and who has committed since.
+    pub sample: Option<(u64, Vec<Incarnation>)>,
     /// For `two-snapshots`: the last look found no open ID.
     pub looked_gapless: bool,
 }
@@ -27,6 +29,7 @@ impl Behaviour for Database {
         match action {
             Action::Write(_, verb, ticket) => _ = this.advance(verb, ticket, context),
             Action::Skip(values) => this.ledger.sequence += values,
+            Action::Sample => this.sample = Some((this.ledger.sequence, Vec::new())),
             Action::Evict(_) if context.setup.has(Mutant::NoEviction) => {}
             Action::Evict(writer) => _ = this.change_roster(0, &Change::Evict(writer), context.setup),
             Action::CrashStore(shift) => this.crash(shift, context),
@@ -63,7 +66,8 @@ impl Database {
     /// A new stream whose first writers have joined.
     pub fn new(setup: &Setup) -> Self {
         let roster = Shared::new(Roster::new(History::new(1), setup.direction));
-        let mut this = Self { ledger: Ledger::new(), roster, sessions: Vec::new(), looked_gapless: false };
+        let mut this =
+            Self { ledger: Ledger::new(), roster, sessions: Vec::new(), sample: None, looked_gapless: false };
         for who in 0..setup.writers {
             this.change_roster(who, &Change::Join { name: setup.names[who].clone(), lease: NO_TIME }, setup);
         }
@@ -158,6 +162,11 @@ impl Database {
         session.stage = outcome;
         if outcome == Stage::Committed {
             self.ledger.commit(session.ticket.incarnation, &session.ids, session.shape.keyed);
+            if let Some((_, writers)) = &mut self.sample
+                && let Err(place) = writers.binary_search(&session.ticket.incarnation)
+            {
+                writers.insert(place, session.ticket.incarnation);
+            }
         }
         if setup.recording {
             self.roster.edit().record_finished(&session.id_set(setup));
@@ -217,7 +226,7 @@ impl Database {
     }
 
     fn change_roster(&mut self, who: Who, change: &Change, setup: &Setup) -> Option<Incarnation> {
-        let sequence = setup.position(self.ledger.sequence);
+        let sequence = setup.position(self.sequence_for(change, setup));
         let change = mutant::stored_change(change, setup);
         let incarnation = self.roster.edit().apply(&change, sequence, NO_TIME).ok()?;
         match change {
@@ -233,6 +242,24 @@ impl Database {
         }
         self.flush(setup);
         Some(incarnation)
+    }
+
+    /// A change reads the sequence after it has arrived, and after it has fenced whom it removes. So it cannot
+    /// have taken a sample that is older than the max token that it brings, or than a commit of such a writer.
+    fn sequence_for(&mut self, change: &Change, setup: &Setup) -> u64 {
+        let Some((value, writers)) = self.sample.take() else { return self.ledger.sequence };
+        let removes = |writer: &Incarnation| match change {
+            Change::Leave(gone) | Change::Evict(gone) => writer == gone,
+            Change::Join { name, .. } => {
+                self.ledger.tenant(*writer).is_some_and(|old| setup.names[old.name] == *name)
+            }
+            _ => false,
+        };
+        let is_too_old = match change {
+            Change::Renew { max, .. } => count_of(*max) > value,
+            _ => writers.iter().any(removes) && !setup.has(Mutant::SequenceBeforeFence),
+        };
+        if is_too_old { self.ledger.sequence } else { value }
     }
 
     fn remove_tenants(&mut self, goes: impl Fn(&Tenant) -> bool, setup: &Setup) {
@@ -260,7 +287,7 @@ impl Database {
     /// Every connection breaks, and what had not committed is rolled back.
     fn crash(&mut self, shift: i64, context: &mut Context) {
         self.ledger.sequence = self.ledger.sequence.saturating_add_signed(shift).max(self.ledger.durable);
-        self.ledger.durable = self.ledger.sequence;
+        (self.ledger.durable, self.sample) = (self.ledger.sequence, None);
         for session in &mut self.sessions {
             if session.stage != Stage::Committed {
                 (session.stage, session.epoch) = (Stage::RolledBack, None);

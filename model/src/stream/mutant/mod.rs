@@ -71,6 +71,7 @@ mutants! {
     LeakOnCancel, "leak-on-cancel", Progress, "A cancelled write is never settled.";
     AbortStaysOpen, "abort-stays-open", Progress, "A rolled-back ID is waited for.";
     NoEviction, "no-eviction", Progress, "A dead writer stays in the roster.";
+    SequenceBeforeFence, "sequence-before-fence", Progress, "An eviction reads the sequence before it has fenced the writer.";
     AnnouncementsOnly, "announcements-only", Progress, "Positions travel only by the bus, never through the store.";
     ShortPage, "short-page", ExactlyOnce, "A page that a limit cut short moves the cursor to the position.";
     SnapshotBeforePosition, "snapshot-before-position", ExactlyOnce, "A reader's snapshot is older than its position.";

@@ -38,6 +38,9 @@ impl Mutant {
             Self::UnflushedSequence => with(Fault::StoreCrash),
             Self::ReleaseOneId => one_busy_writer,
             Self::LeakOnCancel => with(Fault::Cancel),
+            Self::SequenceBeforeFence => {
+                World { writers: 1, readers: 1, sampling: true, ..with(Fault::Crash) }
+            }
             Self::NoEviction => with(Fault::Crash),
             Self::ShortPage | Self::SnapshotBeforePosition => paged,
             Self::CursorBeforeRows => World { faults: vec![Fault::ReaderRestart], ..paged },

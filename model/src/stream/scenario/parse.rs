@@ -103,6 +103,7 @@ impl<'a> Words<'a> {
             "evict" => return Ok(Step::Evict(self.node()?)),
             "request" => Action::Request(self.node()?, self.shape(None)?),
             "skip" => Action::Skip(self.number("a number of values", 0..=i64::MAX)?.unsigned_abs()),
+            "sample" => Action::Sample,
             "announce" => Action::Announce(self.node()?, self.node()?),
             "delay" => Action::Delay(self.node()?),
             "deliver" => Action::Deliver(self.node()?, self.node()?),

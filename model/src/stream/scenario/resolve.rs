@@ -163,7 +163,7 @@ impl System {
             Action::Crash(who) | Action::Timeout(who) => is_up(who),
             Action::Start(who) => require(self.node(who).is_none(), who, "is running already"),
             Action::Plan(who) | Action::Fetch(who) => pages().and(is_up(who)),
-            Action::Write(..) | Action::Evict(_) => Ok(()),
+            Action::Write(..) | Action::Evict(_) | Action::Sample => Ok(()),
         }
     }
 }

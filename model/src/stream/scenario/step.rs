@@ -81,6 +81,7 @@ impl Step {
             Action::Write(who, verb, _) => line(word_for(verb), who, ""),
             Action::Evict(writer) => format!("evict incarnation {writer}"),
             Action::Skip(values) => format!("skip {values}"),
+            Action::Sample => "sample".into(),
             Action::CrashStore(shift) => format!("crash-store {shift}"),
             Action::Announce(from, to) => line("announce", from, &flag(true, setup.name(to))),
             Action::Deliver(from, to) => line("deliver", from, &flag(true, setup.name(to))),
