@@ -71,7 +71,37 @@ pub enum Error {
     #[error("the token was not reached within {0:?}; `plimsoll status` names who holds the stream back")]
     Timeout(Duration),
 
-    /// A token belongs to another stream, or the store contradicts what it said before.
+    /// Another consumer holds the cursor.
+    #[error("cursor {name} has a live holder; if that has died, its lease runs out in {remaining:.1?}")]
+    #[non_exhaustive]
+    CursorHeld {
+        /// The cursor.
+        name: Name,
+        /// What is left of the holder's lease.
+        remaining: Duration,
+    },
+
+    /// This handle no longer holds the cursor, and cannot move it.
+    #[error("cursor {0} was taken over, reset or released; open it again to go on")]
+    CursorLost(Name),
+
+    /// An earlier append had this idempotency key, and other data.
+    #[error("idempotency key {0} was already used for other data")]
+    KeyReused(Name),
+
+    /// Your transaction met a concurrent change, and can only be rolled back.
+    #[error("the transaction met a concurrent change; roll it back and try again")]
+    Conflict(#[source] BoxError),
+
+    /// The server, a sequence or a table is set up so that entries could be lost. The text names the cure.
+    #[error("{0}")]
+    Unsuitable(String),
+
+    /// There is no connection to the database, so nothing was sent.
+    #[error("cannot reach the database")]
+    Unreachable(#[source] BoxError),
+
+    /// A token or a position does not fit the stream, or the store contradicts what it said before.
     #[error(transparent)]
     Refused(#[from] Refusal),
 
@@ -138,6 +168,40 @@ impl Error {
         Self::Store(cause.into())
     }
 
+    /// Whether trying again is pointless until someone steps in.
+    pub fn is_lasting(&self) -> bool {
+        match self {
+            Self::OutcomeUnknown(cause) => cause.is_lasting(),
+            Self::Store(_) | Self::Unreachable(_) | Self::Locked(_) | Self::DiskFull => false,
+            Self::Conflict(_) | Self::Timeout(_) | Self::Evicted | Self::RolledBack(_) => false,
+            Self::NameInUse { .. } | Self::CursorHeld { .. } | Self::CursorLost(_) => false,
+            // During a failover the server is a standby for a while.
+            Self::Unsuitable(_) => false,
+            _ => true,
+        }
+    }
+
+    /// The same error for another of the callers that shared a statement. Its causes become text.
+    pub(crate) fn copy(&self) -> Self {
+        match *self {
+            Self::Invalid(ref problem) => Self::Invalid(problem.clone()),
+            Self::Unsuitable(ref problem) => Self::Unsuitable(problem.clone()),
+            Self::Refused(ref refusal) => Self::Refused(refusal.clone()),
+            Self::Unreachable(ref cause) => Self::Unreachable(with_causes(&**cause).into()),
+            Self::OutcomeUnknown(ref cause) => Self::OutcomeUnknown(Box::new(cause.copy())),
+            Self::Store(ref cause) => Self::store(with_causes(&**cause)),
+            Self::NameInUse { ref name, remaining } => Self::NameInUse { name: name.clone(), remaining },
+            Self::NewerSchema { found, known } => Self::NewerSchema { found, known },
+            Self::Closed(what) => Self::Closed(what),
+            Self::Locked(time) => Self::Locked(time),
+            Self::Evicted => Self::Evicted,
+            Self::Exhausted => Self::Exhausted,
+            Self::FileGone => Self::FileGone,
+            Self::DiskFull => Self::DiskFull,
+            ref other => Self::store(with_causes(other)),
+        }
+    }
+
     /// This error, met at a point where the write may have committed.
     pub(crate) fn in_doubt(self) -> Self {
         if matches!(self, Self::OutcomeUnknown(_)) { self } else { Self::OutcomeUnknown(Box::new(self)) }
@@ -156,4 +220,10 @@ impl From<RosterError> for Error {
             other => Self::store(other),
         }
     }
+}
+
+/// An error and its causes, on one line.
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -25,12 +25,24 @@
 //! | To | Use |
 //! |---|---|
 //! | append to the log | [`Writer::append`], [`Writer::append_all`], [`Writer::append_json`] |
-//! | write your own tables | `Writer::transact` |
+//! | order writes to one thing, or retry one safely | [`Writer::append_keyed`] |
+//! | write your own tables | `Writer::take` on PostgreSQL, `Writer::transact` on SQLite |
 //! | take IDs now and commit later | [`Writer::reserve`] |
-//! | follow the log | [`Reader::subscribe`], or a durable [`Cursor`] |
+//! | follow the log, or a table that you `adopt` | [`Reader::subscribe`], or a durable [`Cursor`] |
+//! | deliver an outbox at least once | [`Reader::relay`] |
+//! | apply each entry exactly once | [`Cursor::next_batch`] with `Cursor::ack_in` |
 //! | bound your own queries | [`Reader::upto`], [`Reader::wait_beyond`] |
-//! | read your write on another node | [`Receipt::token`], [`Reader::wait_for`] |
+//! | read your write on another node | [`Receipt::token`], [`Reader::wait_for`], [`Reader::wait_for_cursor`] |
+//! | delete old entries | [`Reader::trim`] |
 //! | use another database or bus | [`store::Store`], [`bus::Bus`] |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sqlite` (default) | `open` and `Sqlite`, for the processes of one machine |
+//! | `postgres` | `connect` and `Postgres`, and your own transactions with tokio-postgres |
+//! | `sqlx` | the same store, and your own transactions with sqlx |
+//! | `redis` | `bus::RedisBus` |
+//! | `conformance` | the tests that a store must pass |
 //!
 //! Handles are `Clone + Send + Sync`, and need a tokio runtime with timers. No call blocks the runtime.
 //! Every future is safe to drop: a dropped write either commits whole or not at all, and the stream moves on.
@@ -42,20 +54,26 @@ mod stream;
 
 pub use futures_util::StreamExt;
 pub use plimsoll_spec::stream::{
-    Direction, Id, IdSet, Incarnation, InvalidToken, Position, Positions, Span, Token,
+    Direction, Id, IdSet, Incarnation, InvalidToken, Position, Positions, Refusal, Span, Token, Trim,
 };
 pub use plimsoll_spec::{InvalidName, Name};
 #[cfg(feature = "sqlite")]
 pub use rusqlite;
+#[cfg(feature = "postgres")]
+pub use tokio_postgres;
 
 pub use self::error::{BoxError, Error, Result};
 pub use self::options::Options;
 pub use self::plimsoll::Plimsoll;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::stream::Table;
 #[cfg(feature = "conformance")]
 pub use self::stream::conformance;
+#[cfg(feature = "postgres")]
+pub use self::stream::postgres::{Postgres, PostgresOptions, Taken, Transaction, connect};
 #[cfg(feature = "sqlite")]
 pub use self::stream::sqlite::{Sqlite, SqliteOptions, open};
 pub use self::stream::{
-    Batch, Blocker, Cursor, Entries, Entry, MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE, Reader, Receipt, Reservation,
-    StreamStatus, Writer, WriterStatus, bus, store,
+    Batch, Blocker, Cursor, CursorStatus, Entries, Entry, Keys, MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE, Parked,
+    Reader, Receipt, Relay, Reservation, StreamStatus, Trimmed, Writer, WriterStatus, bus, store,
 };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::bus::{Bus, LocalBus};
+use crate::bus::Bus;
 use crate::{Error, Result};
 
 /// Settings for [`Plimsoll::with_options`](crate::Plimsoll::with_options). None of them affects safety.
@@ -15,7 +15,8 @@ pub struct Options {
     pub(crate) lease: Duration,
     pub(crate) poll_interval: Duration,
     pub(crate) page_entries: usize,
-    pub(crate) bus: Arc<dyn Bus>,
+    pub(crate) hold_limit: Option<Duration>,
+    pub(crate) bus: Option<Arc<dyn Bus>>,
     pub(crate) trace: Option<PathBuf>,
 }
 
@@ -25,20 +26,22 @@ impl Default for Options {
             lease: Duration::from_secs(10),
             poll_interval: Duration::from_millis(20),
             page_entries: 1024,
-            bus: Arc::new(LocalBus::default()),
+            hold_limit: None,
+            bus: None,
             trace: None,
         }
     }
 }
 
 impl Options {
-    /// How long a silent writer keeps its name and its open IDs. The default is 10 s. It must be at least
-    /// five poll intervals, and at most a day.
+    /// How long a silent writer keeps its name and its open IDs, and a silent consumer its cursor. The default
+    /// is 10 s. It must be at least five poll intervals, and at most a day.
     pub fn lease(self, lease: Duration) -> Self {
         Self { lease, ..self }
     }
 
-    /// How often a node looks at the store for what the bus did not bring. The default is 20 ms.
+    /// How often a node looks at the store for what the bus did not bring. The default is 20 ms. While a
+    /// bus reaches other processes, a node looks a tenth as often, but five times in a lease.
     pub fn poll_interval(self, poll_interval: Duration) -> Self {
         Self { poll_interval, ..self }
     }
@@ -49,9 +52,18 @@ impl Options {
         Self { page_entries, ..self }
     }
 
-    /// How announcements travel. The default is a [`LocalBus`].
+    /// How long a live writer may keep an ID open. The default is for ever.
+    ///
+    /// A writer that passes the limit leaves the roster, which fences all its open writes, and joins again
+    /// with its next one. On PostgreSQL they get one more second to commit, and then their backends are ended.
+    pub fn hold_limit(self, hold_limit: Duration) -> Self {
+        Self { hold_limit: Some(hold_limit), ..self }
+    }
+
+    /// How announcements travel. The default is the store's own bus: LISTEN/NOTIFY on PostgreSQL, and a
+    /// [`LocalBus`](crate::bus::LocalBus) on SQLite. With a `LocalBus`, other processes rely on polling.
     pub fn bus(self, bus: impl Bus) -> Self {
-        Self { bus: Arc::new(bus), ..self }
+        Self { bus: Some(Arc::new(bus)), ..self }
     }
 
     /// Records every step of each node in a new file in `folder`, for `plimsoll check-trace`. Traces hold
@@ -72,6 +84,8 @@ impl Options {
             )
         } else if self.page_entries == 0 {
             "a page must hold at least one entry".to_owned()
+        } else if self.hold_limit.is_some_and(|limit| limit < self.poll_interval) {
+            "the hold limit must be at least one poll interval".to_owned()
         } else {
             return Ok(());
         };
@@ -85,6 +99,7 @@ impl fmt::Debug for Options {
             .field("lease", &self.lease)
             .field("poll_interval", &self.poll_interval)
             .field("page_entries", &self.page_entries)
+            .field("hold_limit", &self.hold_limit)
             .field("trace", &self.trace)
             .finish_non_exhaustive()
     }

@@ -5,26 +5,30 @@ use std::sync::Arc;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, History, Roster};
+use tokio::time::Instant;
 
+use crate::bus::{Bus, LocalBus};
 use crate::store::Store;
 use crate::{Error, Options, Reader, Result, StreamStatus, Writer};
 
 /// A store, opened. Open it once per process and clone the handle.
 pub struct Plimsoll<S> {
-    store: Arc<S>,
-    options: Options,
+    pub(crate) store: Arc<S>,
+    pub(crate) options: Arc<Options>,
+    pub(crate) bus: Arc<dyn Bus>,
+    pub(crate) first_tick: Instant,
 }
 
 impl<S: Store> Plimsoll<S> {
     /// Uses `store` with the default [`Options`].
     pub fn new(store: S) -> Self {
-        Self { store: Arc::new(store), options: Options::default() }
+        Self::assemble(store, Options::default())
     }
 
     /// Uses `store` with these settings, if they make sense together.
     pub fn with_options(store: S, options: Options) -> Result<Self> {
         options.validate()?;
-        Ok(Self { store: Arc::new(store), options })
+        Ok(Self::assemble(store, options))
     }
 
     /// The store.
@@ -44,10 +48,11 @@ impl<S: Store> Plimsoll<S> {
     /// Starts a node that follows `stream`, which is created if it does not exist.
     pub async fn reader(&self, stream: &str) -> Result<Reader<S>> {
         let (stream, roster) = self.open_stream(stream, Direction::Up).await?;
-        Reader::start(self.store.clone(), self.options.clone(), stream, roster).await
+        Reader::start(self, stream, roster).await
     }
 
     /// Joins `stream` as a writer. No live writer of that stream may have the same `name`.
+    #[tracing::instrument(level = "debug", skip(self))]
     pub async fn writer(&self, stream: &str, name: &str) -> Result<Writer<S>> {
         let name = name.parse()?;
         Writer::join(self.reader(stream).await?, name).await
@@ -58,18 +63,29 @@ impl<S: Store> Plimsoll<S> {
         Ok(self.store.survey().await?.into_iter().map(StreamStatus::from).collect())
     }
 
+    fn assemble(store: S, options: Options) -> Self {
+        let bus =
+            options.bus.clone().or_else(|| store.bus()).unwrap_or_else(|| Arc::new(LocalBus::default()));
+        Self { store: Arc::new(store), options: Arc::new(options), bus, first_tick: Instant::now() }
+    }
+
     async fn open_stream(&self, stream: &str, direction: Direction) -> Result<(Name, Roster)> {
         let stream = stream.parse()?;
-        // 48 bits keep tokens short, and exact in any language's JSON.
-        let history = History::new(getrandom::u64().map_err(Error::store)? >> 16);
+        let history = History::new(random_number()?);
         let roster = self.store.open_stream(&stream, Roster::new(history, direction)).await?;
         Ok((stream, roster))
     }
 }
 
+/// 48 bits keep tokens short, and exact in any language's JSON.
+pub(crate) fn random_number() -> Result<u64> {
+    Ok(getrandom::u64().map_err(Error::store)? >> 16)
+}
+
 impl<S> Clone for Plimsoll<S> {
     fn clone(&self) -> Self {
-        Self { store: self.store.clone(), options: self.options.clone() }
+        let (store, options, bus) = (self.store.clone(), self.options.clone(), self.bus.clone());
+        Self { store, options, bus, first_tick: self.first_tick }
     }
 }
 

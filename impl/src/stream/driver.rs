@@ -8,15 +8,20 @@ use plimsoll_spec::stream::{
 };
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
+use super::bus::Bus;
+use super::metrics;
 use super::recorder::Recorder;
 use super::store::Store;
-use crate::{Error, Options, Result};
+use crate::{Error, Options, Plimsoll, Result};
 
 pub(super) struct Driver<S> {
     pub store: Arc<S>,
     pub stream: Name,
-    pub options: Options,
+    pub options: Arc<Options>,
+    pub bus: Arc<dyn Bus>,
+    pub first_tick: Instant,
     /// Guards are dropped on any thread, and must still be able to start their clean-up.
     pub runtime: Handle,
     /// Persisted upto, or why this node cannot follow the store any longer.
@@ -53,7 +58,8 @@ struct State {
 }
 
 impl<S: Store> Driver<S> {
-    pub async fn new(store: Arc<S>, options: Options, stream: Name, roster: Roster) -> Result<Self> {
+    pub async fn new(db: &Plimsoll<S>, stream: Name, roster: Roster) -> Result<Self> {
+        let Plimsoll { store, options, bus, first_tick } = db.clone();
         let node = Node::new(&roster);
         let recorder = match &options.trace {
             Some(folder) => Some(Recorder::create(folder.clone(), stream.clone(), roster).await?),
@@ -63,6 +69,8 @@ impl<S: Store> Driver<S> {
             store,
             stream,
             options,
+            bus,
+            first_tick,
             runtime: Handle::current(),
             upto: watch::Sender::new(Ok(node.upto())),
             stepped: Notify::new(),
@@ -153,7 +161,12 @@ impl<S: Store> Driver<S> {
 
     pub async fn change_roster(&self, change: Change) -> Result<Incarnation> {
         let joining = matches!(change, Change::Join { .. });
+        let evicting = matches!(change, Change::Evict(_));
         let (incarnation, roster) = self.store.change_roster(&self.stream, change).await?;
+        if evicting && !roster.members.contains_key(&incarnation) {
+            tracing::info!(stream = %self.stream, %incarnation, "evicted a writer whose lease had run out");
+            metrics::count_eviction(&self.stream, "lease");
+        }
         self.step_by_store(if joining {
             Input::Joined { incarnation, roster }
         } else {

@@ -16,17 +16,17 @@ use crate::{Error, Result};
 /// The largest entry: 16 MiB.
 pub const MAX_ENTRY_BYTES: usize = 16 << 20;
 
-/// One entry of the log.
+/// One entry of the log, or one row of an adopted [`Table`](crate::Table).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
     /// Its ID.
     pub id: Id,
-    /// Who appended it.
+    /// Who appended it. For a row, the table's name.
     pub writer: Name,
-    /// The writer, as a [`Token`](crate::Token) names it.
+    /// The writer, as a [`Token`](crate::Token) names it. For a row, [`Incarnation::UNKNOWN`].
     pub incarnation: Incarnation,
-    /// What was appended.
+    /// What was appended. For a row, a JSON object of its columns.
     pub data: Vec<u8>,
 }
 
@@ -42,10 +42,12 @@ impl Entry {
     }
 }
 
-/// One page of the log.
+/// One page of a stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Batch {
+    /// Where it began.
+    pub after: Position,
     /// The entries, in stream order. There may be none although the position has moved.
     pub entries: Vec<Entry>,
     /// Where to go on from.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_spec::stream::{Grant, Id, IdSet, Input, Refusal, Ticket, Token, TraceEvent};
+use plimsoll_spec::stream::{Grant, Id, IdSet, Incarnation, Input, Node, Refusal, Ticket, Token, TraceEvent};
 use tokio::sync::oneshot;
 
 use super::driver::Driver;
@@ -17,6 +17,7 @@ pub struct Receipt {
     first: Id,
     ids: IdSet,
     token: Token,
+    is_repeat: bool,
 }
 
 impl Receipt {
@@ -34,6 +35,11 @@ impl Receipt {
     /// [wait for it](crate::Reader::wait_for).
     pub fn token(&self) -> &Token {
         &self.token
+    }
+
+    /// Whether an earlier append with the same [idempotency key](crate::Keys::idempotency) made the write.
+    pub fn is_repeat(&self) -> bool {
+        self.is_repeat
     }
 }
 
@@ -89,6 +95,16 @@ impl<S: Store> Pending<S> {
         }
     }
 
+    /// Ends this write, which did nothing, with the receipt of the one that it repeats.
+    pub fn repeat(mut self, writer: Incarnation, ids: IdSet) -> Result<Receipt> {
+        self.ended = true;
+        self.driver.step(Input::Aborted { attempt: self.ticket.attempt })?;
+        let (first, last) = ids.first().zip(ids.last()).ok_or(Refusal::Malformed("it grants no ID"))?;
+        let known = self.driver.node(Node::token);
+        let token = Token::new(known.history(), known.upto(), [(writer, last.position())]);
+        Ok(Receipt { first, ids, token, is_repeat: true })
+    }
+
     /// Has the store end the write. After an error, a task goes on trying.
     pub async fn settle(mut self) -> Settled {
         let (reply, answer) = oneshot::channel();
@@ -96,7 +112,8 @@ impl<S: Store> Pending<S> {
         answer.await.unwrap_or(Err(Error::Closed("runtime"))).map_err(Error::in_doubt)
     }
 
-    fn abort<T>(mut self, error: Error) -> Result<T> {
+    /// Ends a write that the store has ruled out.
+    pub fn abort<T>(mut self, error: Error) -> Result<T> {
         self.ended = true;
         self.driver.step(Input::Aborted { attempt: self.ticket.attempt })?;
         Err(error)
@@ -124,7 +141,7 @@ fn commit<S: Store>(driver: &Driver<S>, ticket: Ticket, grant: Grant) -> Result<
     let effects = driver.step_by_store(Input::Committed { attempt: ticket.attempt, grant });
     let receipt = effects.and_then(|effects| {
         let (first, token) = ids.first().zip(effects.receipt).ok_or(Refusal::Malformed("it grants no ID"))?;
-        Ok(Receipt { first, ids, token })
+        Ok(Receipt { first, ids, token, is_repeat: false })
     });
     // The store says that it committed, so the caller must not be told that it did not.
     receipt.map_err(Error::in_doubt)

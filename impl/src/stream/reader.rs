@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use super::driver::{Driver, Halt};
 use super::store::{Limit, Store};
 use super::upkeep;
-use crate::{Batch, Cursor, Entries, Error, Options, Result};
+use crate::{Batch, Entries, Error, Plimsoll, Result};
 
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -25,8 +25,8 @@ pub struct Reader<S> {
 }
 
 impl<S: Store> Reader<S> {
-    pub(crate) async fn start(store: Arc<S>, options: Options, stream: Name, roster: Roster) -> Result<Self> {
-        let driver = Arc::new(Driver::new(store, options, stream, roster).await?);
+    pub(crate) async fn start(db: &Plimsoll<S>, stream: Name, roster: Roster) -> Result<Self> {
+        let driver = Arc::new(Driver::new(db, stream, roster).await?);
         Ok(Self { upto: driver.upto.subscribe(), _upkeep: Arc::new(upkeep::start(&driver)), driver })
     }
 
@@ -56,6 +56,18 @@ impl<S: Store> Reader<S> {
         Ok(self.upto())
     }
 
+    /// Waits until the stream is persisted as far as its sequence has come by now, or for `patience` if an open
+    /// ID stands in the way. Returns persisted upto.
+    pub async fn catch_up(&self, patience: Duration) -> Result<Position> {
+        let sequence = self.driver.store.sequence(&self.driver.stream).await?;
+        let goal = Token::new(self.token().history(), sequence, []);
+        self.refresh().await?;
+        match self.wait_for(&goal, patience).await {
+            Ok(_) | Err(Error::Timeout(_)) => Ok(self.upto()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Waits until the stream is persisted beyond `position`, and returns how far.
     pub async fn wait_beyond(&self, position: Position) -> Result<Position> {
         let scan = self.scan(position)?;
@@ -70,6 +82,7 @@ impl<S: Store> Reader<S> {
     ///
     /// The token can be ahead of persisted upto, because it waits only for the writers that it names. To wait
     /// until [`subscribe`](Self::subscribe) has got there, use [`wait_until_persisted`](Self::wait_until_persisted).
+    /// A token of another history, or one beyond the stream's sequence, is refused.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -95,7 +108,22 @@ impl<S: Store> Reader<S> {
                 stepped.await;
             }
         };
-        tokio::time::timeout(timeout, reached).await.map_err(|_| Error::Timeout(timeout))?
+        // Most tokens are reached before this asks the store.
+        let from_the_future = async {
+            tokio::time::sleep(self.driver.options.poll_interval.min(timeout / 2)).await;
+            match self.check_issued(token.latest()).await {
+                Err(error) if error.is_lasting() => Err(error),
+                _ => std::future::pending().await,
+            }
+        };
+        let either = async {
+            tokio::select! {
+                biased;
+                result = reached => result,
+                result = from_the_future => result,
+            }
+        };
+        tokio::time::timeout(timeout, either).await.map_err(|_| Error::Timeout(timeout))?
     }
 
     /// Waits until persisted upto has passed every write that `token` covers, and returns it.
@@ -103,26 +131,35 @@ impl<S: Store> Reader<S> {
         Ok(self.wait_for(&Token::new(token.history(), token.latest(), []), timeout).await?.upto())
     }
 
-    /// One page of the log's persisted entries beyond `after`. It does not wait for more.
+    /// One page of the persisted entries beyond `after`. It does not wait for more.
     pub async fn read(&self, after: Position) -> Result<Batch> {
+        self.check_issued(after).await?;
         let upto = self.upto.borrow().clone()?;
-        let nothing = Batch { entries: Vec::new(), position: after };
+        let nothing = Batch { after, entries: Vec::new(), position: after };
         Ok(self.fetch(after, upto, true).await?.unwrap_or(nothing))
     }
 
-    /// The log's entries beyond `after`, now and as they are persisted. It never ends.
+    /// Like [`read`](Self::read), but waits until the stream is persisted beyond `after`.
+    pub async fn next_batch(&self, after: Position) -> Result<Batch> {
+        self.check_issued(after).await?;
+        self.wait_beyond(after).await?;
+        self.read(after).await
+    }
+
+    /// The entries beyond `after`, now and as they are persisted. It never ends.
     pub fn subscribe(&self, after: Position) -> Entries {
         let this = self.clone();
         Entries::paged(after, move |after| {
             let this = this.clone();
-            async move { this.fetch(after, this.wait_beyond(after).await?, true).await }
+            async move { this.next_batch(after).await.map(Some) }
         })
     }
 
-    /// The log's entries that `until` covers and `since` does not, even if they are beyond persisted upto.
+    /// The entries that `until` covers and `since` does not, even if they are beyond persisted upto.
     ///
     /// `until` must be a token that this node has [reached](Self::wait_for). A client that sends each `until`
-    /// back as its next `since` gets every entry once, but across calls not in ID order.
+    /// back as its next `since` gets every entry once, but across calls not in ID order. The rows of an adopted
+    /// table name no writer, so only a token's `upto` covers them.
     pub fn entries_between(&self, since: &Token, until: &Token) -> Result<Entries> {
         self.driver.node(|node| node.has_reached(since))?;
         if !self.driver.node(|node| node.has_reached(until))? {
@@ -144,11 +181,6 @@ impl<S: Store> Reader<S> {
         }))
     }
 
-    /// The durable cursor with this name. A new one starts at the beginning.
-    pub async fn cursor(&self, name: &str) -> Result<Cursor<S>> {
-        Cursor::open(self.clone(), name.parse()?).await
-    }
-
     /// Waits until the node's [trace](Options::trace), if it has one, is in its file.
     pub async fn flush_trace(&self) {
         self.driver.flush_trace().await;
@@ -163,18 +195,29 @@ impl<S: Store> Reader<S> {
         }
     }
 
+    /// Refuses a position that the sequence has not reached.
+    pub(super) async fn check_issued(&self, position: Position) -> Result<()> {
+        let scan = self.scan(position)?;
+        if scan.check_issued(self.driver.node(Node::seen)).is_err() {
+            scan.check_issued(self.driver.store.sequence(&self.driver.stream).await?)?;
+        }
+        Ok(())
+    }
+
     /// Rule 9: the caller has read `through` before this takes a snapshot. `None` if there is nothing between.
+    #[tracing::instrument(level = "debug", skip_all, fields(stream = %self.driver.stream, %after, %through))]
     async fn fetch(&self, after: Position, through: Position, is_persisted: bool) -> Result<Option<Batch>> {
         let (mut scan, driver) = (self.scan(after)?, &self.driver);
         let Some(page) = scan.plan(through) else { return Ok(None) };
         let limit = Limit { entries: driver.options.page_entries, bytes: PAGE_BYTES };
         let fetched = driver.store.entries(&driver.stream, page, limit).await?;
+        scan.check_kept(fetched.trimmed)?;
         if is_persisted {
             let ids = || fetched.entries.iter().map(|entry| Span::from(entry.id)).collect();
             driver.record(|| TraceEvent::Read { page, ids: ids(), cut_at: fetched.cut_at });
         }
         scan.complete(page, fetched.cut_at);
-        Ok(Some(Batch { entries: fetched.entries, position: scan.position() }))
+        Ok(Some(Batch { after, entries: fetched.entries, position: scan.position() }))
     }
 }
 

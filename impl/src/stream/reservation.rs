@@ -8,7 +8,7 @@ use plimsoll_spec::stream::{Id, Refusal};
 use super::entry::checked;
 use super::membership::Membership;
 use super::pending::Pending;
-use super::store::Store;
+use super::store::{Append, Store};
 use super::writer::append;
 use crate::{Error, Receipt, Result};
 
@@ -54,7 +54,8 @@ impl<S: Store> Reservation<S> {
                 "a reservation of {ids} IDs takes as many entries, not {entries}"
             )));
         }
-        append(&self.membership, self.pending, entries).await.map_err(|error| self.membership.explain(error))
+        let write = Append::new(entries, self.pending.reserved.clone());
+        append(&self.membership, self.pending, write).await.map_err(|error| self.membership.explain(error))
     }
 
     /// Ends the reservation as dropping it would, and waits for the result: a receipt if a transaction of

@@ -2,26 +2,34 @@
 //! slow write never delays a poll.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use plimsoll_spec::stream::{Input, Millis, Node, Roster};
+use plimsoll_spec::stream::{HoldLimit, Input, Millis, Node, Refusal, Roster};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::bus::Signal;
 use super::driver::Driver;
+use super::metrics::{self, Gauges};
 use super::store::Store;
 use crate::{Error, Result};
 
 /// The tasks end when the set is dropped.
 pub(super) fn start<S: Store>(driver: &Arc<Driver<S>>) -> JoinSet<()> {
     let (polled, latest) = watch::channel(None);
-    let mut tasks = JoinSet::new();
-    tasks.spawn(listen(driver.clone(), driver.options.bus.subscribe(&driver.stream)));
+    let (mut tasks, span) =
+        (JoinSet::new(), tracing::info_span!(parent: None, "node", stream = %driver.stream));
+    tasks.spawn(listen(driver.clone(), driver.bus.subscribe(&driver.stream)).instrument(span.clone()));
     tasks.spawn(announce(driver.clone()));
-    tasks.spawn(poll(driver.clone(), polled));
-    tasks.spawn(renew_and_evict(driver.clone(), latest));
+    tasks.spawn(poll(driver.clone(), polled).instrument(span.clone()));
+    tasks.spawn(renew_and_evict(driver.clone(), latest).instrument(span.clone()));
+    if let Some(limit) = driver.options.hold_limit {
+        tasks.spawn(limit_holds(driver.clone(), limit).instrument(span));
+    }
     tasks
 }
 
@@ -31,7 +39,8 @@ async fn listen<S: Store>(driver: Arc<Driver<S>>, mut signals: BoxStream<'static
             Signal::Heard(own) if driver.node(Node::incarnation) == Some(own.incarnation) => {}
             Signal::Heard(announcement) => {
                 if let Err(refusal) = driver.step(Input::Heard(announcement)) {
-                    tracing::debug!(stream = %driver.stream, "dropped an announcement: {refusal}");
+                    let is_foreign = matches!(refusal, Refusal::OtherHistory { .. });
+                    metrics::count_dropped(if is_foreign { "foreign" } else { "malformed" });
                 }
             }
             Signal::Missed => driver.must_reread.notify_one(),
@@ -43,22 +52,30 @@ async fn announce<S: Store>(driver: Arc<Driver<S>>) {
     loop {
         driver.must_announce.notified().await;
         if let Some(announcement) = driver.announcement() {
-            driver.options.bus.publish(&driver.stream, announcement).await;
+            driver.bus.publish(&driver.stream, announcement).await;
         }
     }
 }
 
 async fn poll<S: Store>(driver: Arc<Driver<S>>, polled: watch::Sender<Option<(Roster, Millis)>>) {
-    let mut trouble = Trouble::new("read the roster");
+    let (mut trouble, mut gauges) = (Trouble::new("read the roster"), Gauges::new(driver.stream.clone()));
     while driver.upto.borrow().is_ok() {
-        let started = tokio::time::Instant::now();
+        let started = Instant::now();
         if let Some(answer) = trouble.note(&driver, driver.read_roster().await) {
+            driver.node(|node| gauges.update(node, &answer.0));
             polled.send_replace(Some(answer));
         }
         // A store that lags behind the bus would otherwise be asked again without a pause.
-        tokio::time::sleep_until(started + driver.options.poll_interval / 20).await;
-        _ = tokio::time::timeout(driver.options.poll_interval, driver.must_reread.notified()).await;
+        tokio::time::sleep_until(started + Duration::from_millis(1)).await;
+        _ = tokio::time::timeout(until_next_tick(&driver), driver.must_reread.notified()).await;
     }
+}
+
+/// All nodes of a handle poll at the same moments, so that a store can answer them with one query.
+fn until_next_tick<S>(driver: &Driver<S>) -> Duration {
+    let (quick, lease) = (driver.options.poll_interval, driver.options.lease);
+    let interval = if driver.bus.is_connected() { (quick * 10).min(lease / 5) } else { quick };
+    interval - Duration::from_nanos_u128(driver.first_tick.elapsed().as_nanos() % interval.as_nanos())
 }
 
 async fn renew_and_evict<S: Store>(
@@ -72,6 +89,20 @@ async fn renew_and_evict<S: Store>(
             trouble.note(&driver, driver.change_roster(change).await);
             // A roster that was read meanwhile would ask for the same change again.
             latest.mark_unchanged();
+        }
+    }
+}
+
+async fn limit_holds<S: Store>(driver: Arc<Driver<S>>, limit: Duration) {
+    let (mut watch, started) = (HoldLimit::new(limit.into()), Instant::now());
+    let mut trouble = Trouble::new("fence a write that has passed the hold limit");
+    loop {
+        tokio::time::sleep(limit / 20).await;
+        if let Some(leave) = driver.node(|node| watch.check(node, started.elapsed().into()))
+            && trouble.note(&driver, driver.change_roster(leave).await).is_some()
+        {
+            tracing::warn!(stream = %driver.stream, "fenced this writer, which kept an ID for over {limit:?}");
+            metrics::count_eviction(&driver.stream, "hold_limit");
         }
     }
 }

@@ -10,14 +10,14 @@ use serde::Serialize;
 use super::entry::checked;
 use super::membership::Membership;
 use super::pending::Pending;
-use super::store::Store;
-use crate::{Error, Reader, Receipt, Reservation, Result};
+use super::store::{Append, Appended, Store};
+use crate::{Error, Keys, Reader, Receipt, Reservation, Result};
 
 /// The most IDs, and so the most entries, in one write.
 pub const MAX_IDS_PER_WRITE: usize = 100_000;
 
 /// How often one call joins again. A writer that is evicted faster than it can write needs a longer lease.
-const REJOINS: usize = 3;
+pub(super) const REJOINS: usize = 3;
 
 /// A member of a stream's roster. Clones share that place, and may write at the same time.
 ///
@@ -49,9 +49,32 @@ impl<S: Store> Writer<S> {
 
     /// Appends several entries in one commit: all of them in this order, or none.
     pub async fn append_all(&self, entries: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Receipt> {
+        self.append_keyed(Keys::default(), entries).await
+    }
+
+    /// Like [`append_all`](Self::append_all), with an ordering key, an idempotency key or both.
+    ///
+    /// ```
+    /// # use plimsoll::Keys;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let writer = plimsoll::open(folder.path().join("db")).await?.writer("orders", "api-1").await?;
+    /// let keys = Keys::default().ordering("order-7").idempotency("request-41");
+    /// let first = writer.append_keyed(keys, ["order 7 paid"]).await?;
+    /// let retry = writer.append_keyed(keys, ["order 7 paid"]).await?;
+    /// assert!(retry.is_repeat() && retry.id() == first.id());
+    /// # Ok(()) }
+    /// ```
+    #[tracing::instrument(name = "append", level = "debug", skip_all, fields(stream = %self.stream()))]
+    pub async fn append_keyed(
+        &self,
+        keys: Keys<'_>,
+        entries: impl IntoIterator<Item: Into<Vec<u8>>>,
+    ) -> Result<Receipt> {
         let entries = checked(entries)?;
         id_count(entries.len())?;
-        self.attempt(|pending| append(&self.membership, pending, entries.clone())).await
+        let write = keys.attach_to(Append::new(entries, None))?;
+        self.attempt(|pending| append(&self.membership, pending, write.clone())).await
     }
 
     /// Takes `count` IDs now, to commit later. Readers wait at the first of them until then.
@@ -69,6 +92,7 @@ impl<S: Store> Writer<S> {
     /// assert_eq!(writer.reader().upto(), later.id().position());
     /// # Ok(()) }
     /// ```
+    #[tracing::instrument(level = "debug", skip(self), fields(stream = %self.stream()))]
     pub async fn reserve(&self, count: usize) -> Result<Reservation<S>> {
         let (count, driver) = (id_count(count)?, self.membership.driver());
         let reserve = |pending: Pending<S>| async move {
@@ -99,8 +123,12 @@ impl<S: Store> Writer<S> {
         self.membership.close().await
     }
 
-    #[cfg(feature = "sqlite")]
-    pub(super) fn membership(&self) -> &Membership<S> {
+    pub(super) fn stream(&self) -> &Name {
+        &self.membership.driver().stream
+    }
+
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(super) fn membership(&self) -> &Arc<Membership<S>> {
         &self.membership
     }
 
@@ -127,10 +155,19 @@ impl<S: Store> Writer<S> {
 pub(super) async fn append<S: Store>(
     membership: &Membership<S>,
     pending: Pending<S>,
-    entries: Arc<[Vec<u8>]>,
+    write: Append,
 ) -> Result<Receipt> {
-    let driver = membership.driver();
-    let answer = driver.store.append(&driver.stream, pending.ticket, pending.reserved.clone(), entries).await;
+    let (driver, sent_key) = (membership.driver(), write.idempotency_key.clone());
+    let answer = match driver.store.append(&driver.stream, pending.ticket, write).await {
+        Ok(Appended::Before { incarnation, ids, digest }) => {
+            return match sent_key.filter(|(_, sent)| *sent != digest) {
+                Some((key, _)) => pending.abort(Error::KeyReused(key)),
+                None => pending.repeat(incarnation, ids),
+            };
+        }
+        Ok(Appended::Now(grant)) => Ok(grant),
+        Err(error) => Err(error),
+    };
     let receipt = pending.finish(answer).await?;
     driver.record(|| TraceEvent::Appended(receipt.ids().clone()));
     Ok(receipt)

@@ -13,6 +13,7 @@ async fn a_cursor_survives_and_never_moves_back_or_past_upto() {
     let refused = cursor.ack(open.id()).await.unwrap_err();
     assert_eq!(refused.to_string(), r#"cursor "mailer" cannot move to 5: the stream is persisted up to 4"#);
 
+    cursor.release().await.unwrap();
     let reader = store.reader().await;
     assert_eq!(next(&mut reader.cursor("mailer").await.unwrap().subscribe(), 1).await, ["4=z"]);
     assert_eq!(next(&mut reader.cursor("other").await.unwrap().subscribe(), 1).await, ["2=x"]);
@@ -92,13 +93,14 @@ async fn whoever_waits_is_told_when_the_store_can_no_longer_be_followed() {
     for (damage, cause) in [
         ("UPDATE plimsoll_streams SET history = 1", "is not this stream's history"),
         ("UPDATE plimsoll_streams SET sequence = 1, upto = 1", "gone back in time"),
-        ("UPDATE plimsoll_schema SET version = 2", "upgrade plimsoll"),
+        ("UPDATE plimsoll_schema SET version = 99", "upgrade plimsoll"),
     ] {
         let store = Fixture::new();
         let writer = store.writer("a").await;
         let last = writer.append("x").await.unwrap();
+        let open = writer.reserve(1).await.unwrap();
         let (reader, future) =
-            (store.reader().await, Token::new(last.token().history(), Position::new(9), []));
+            (store.reader().await, Token::new(last.token().history(), open.id().position(), []));
         let mut entries = reader.subscribe(last.id().position());
         let (entry, waited, ()) = tokio::join!(entries.next(), reader.wait_for(&future, PATIENCE), async {
             store.sql().execute_batch(damage).unwrap();

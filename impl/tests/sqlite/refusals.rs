@@ -31,8 +31,8 @@ async fn a_file_that_is_not_ours_is_left_alone() {
 async fn a_newer_schema_stops_new_and_running_processes() {
     let store = Fixture::new();
     let writer = store.writer("a").await;
-    store.sql().execute("UPDATE plimsoll_schema SET version = 2", []).unwrap();
-    let expected = "the store has schema version 2, and this release knows up to 1; upgrade plimsoll";
+    store.sql().execute("UPDATE plimsoll_schema SET version = 99", []).unwrap();
+    let expected = "the store has schema version 99, and this release knows up to 2; upgrade plimsoll";
     assert_eq!(open(store.path()).await.unwrap_err().to_string(), expected);
     assert_eq!(writer.append("x").await.unwrap_err().to_string(), expected);
 }
@@ -60,7 +60,7 @@ async fn a_kept_write_lock_fails_writes_together_and_lets_reads_through() {
     let writer = store.impatient_writer(Duration::from_millis(300)).await;
     writer.append("before").await.unwrap();
 
-    writer.reader().cursor("mailer").await.unwrap();
+    let cursor = store.reader().await.cursor("mailer").await.unwrap();
     let paused = store.sql();
     paused.execute_batch("BEGIN IMMEDIATE").unwrap();
     // One after another they would outlast the test's patience.
@@ -70,7 +70,6 @@ async fn a_kept_write_lock_fails_writes_together_and_lets_reads_through() {
             result.unwrap_err().to_string().starts_with("another process has kept the store's write lock")
         );
     }
-    let cursor = store.reader().await.cursor("mailer").await.unwrap();
     assert_eq!(next(&mut cursor.subscribe(), 1).await, ["2=before"]);
     drop(paused);
     still_works(&store, &writer, &["2=before", "3=after"]).await;

@@ -2,15 +2,22 @@
 //!
 //! A bus only makes a stream quick. It may lose, repeat and reorder, and nodes still advance by the store.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+mod local;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(super) mod remote;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod wire;
 
-use futures_util::StreamExt;
 pub use futures_util::future::BoxFuture;
 pub use futures_util::stream::BoxStream;
 use plimsoll_spec::Name;
 pub use plimsoll_spec::stream::Announcement;
-use tokio::sync::broadcast;
+
+pub use self::local::LocalBus;
+#[cfg(feature = "redis")]
+pub use self::redis::RedisBus;
 
 /// Carries announcements, as well as it can.
 pub trait Bus: Send + Sync + 'static {
@@ -20,6 +27,11 @@ pub trait Bus: Send + Sync + 'static {
 
     /// What arrives for `stream` from now on.
     fn subscribe(&self, stream: &Name) -> BoxStream<'static, Signal>;
+
+    /// Whether it reaches other processes at the moment. Nodes poll less often while it does.
+    fn is_connected(&self) -> bool {
+        false
+    }
 }
 
 /// What a bus delivers.
@@ -30,36 +42,4 @@ pub enum Signal {
     Heard(Announcement),
     /// Some may have been missed, so the node should read the store now.
     Missed,
-}
-
-/// A bus within one process. Clones share their channels.
-#[derive(Clone, Debug, Default)]
-pub struct LocalBus {
-    channels: Arc<Mutex<HashMap<Name, broadcast::Sender<Announcement>>>>,
-}
-
-/// A later announcement says all that an earlier one did, so a short backlog loses nothing for long.
-const BACKLOG: usize = 64;
-
-impl Bus for LocalBus {
-    fn publish<'a>(&'a self, stream: &'a Name, announcement: Announcement) -> BoxFuture<'a, ()> {
-        if let Some(channel) = self.channels.lock().unwrap_or_else(PoisonError::into_inner).get(stream) {
-            _ = channel.send(announcement);
-        }
-        Box::pin(async {})
-    }
-
-    fn subscribe(&self, stream: &Name) -> BoxStream<'static, Signal> {
-        let mut channels = self.channels.lock().unwrap_or_else(PoisonError::into_inner);
-        channels.retain(|_, channel| channel.receiver_count() > 0);
-        let channel = channels.entry(stream.clone()).or_insert_with(|| broadcast::Sender::new(BACKLOG));
-        let next = |mut receiver: broadcast::Receiver<_>| async {
-            match receiver.recv().await {
-                Ok(announcement) => Some((Signal::Heard(announcement), receiver)),
-                Err(broadcast::error::RecvError::Lagged(_)) => Some((Signal::Missed, receiver)),
-                Err(broadcast::error::RecvError::Closed) => None,
-            }
-        };
-        futures_util::stream::unfold(channel.subscribe(), next).boxed()
-    }
 }

@@ -21,7 +21,10 @@ use futures_util::future::{BoxFuture, join, try_join_all};
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, Id, Incarnation, Node, Position};
 
-use crate::store::{Attempt, Change, Grant, History, Limit, Millis, Outcome, Page, Roster, Store, Ticket};
+use crate::store::{
+    Append, Appended, Attempt, Change, CursorStore, Grant, History, Limit, Millis, Outcome, Page, Roster,
+    Store, Ticket,
+};
 use crate::{BoxError, Error, Result};
 
 /// A promise that the store broke.
@@ -50,9 +53,13 @@ macro_rules! require {
     };
 }
 
+mod cursors;
+
+use cursors::*;
+
 /// Runs every test, on a stream that counts up and on one that counts down. `one` and `other` are separate
 /// handles on the same database.
-pub async fn run<S: Store>(one: &S, other: &S) -> Vec<Failure> {
+pub async fn run<S: CursorStore>(one: &S, other: &S) -> Vec<Failure> {
     let tests = tests![
         a_stream_is_created_once,
         values_rise_and_never_repeat,
@@ -64,7 +71,12 @@ pub async fn run<S: Store>(one: &S, other: &S) -> Vec<Failure> {
         settling_rules_out_a_late_commit,
         the_roster_alone_gives_a_safe_position,
         pages_are_exact,
-        cursors_only_advance,
+        an_idempotency_key_is_used_once,
+        a_new_history_fences_every_writer,
+        a_cursor_moves_only_from_where_it_stands,
+        a_cursor_obeys_only_its_term,
+        parked_entries_outlive_trimming,
+        trimming_stops_at_cursors_and_leaves_its_mark,
     ];
     let mut failures = Vec::new();
     for (test, body) in tests {
@@ -214,34 +226,67 @@ async fn the_roster_alone_gives_a_safe_position<S: Store>(bench: Bench<'_, S>) -
 async fn pages_are_exact<S: Store>(bench: Bench<'_, S>) -> Verdict {
     let name = "a'; --\"\n";
     let writer = bench.join(name, LONG).await?;
-    let data: Arc<[Vec<u8>]> = [&b"first"[..], b"", b"\0\xff", b"fourth", b"fifth"].map(Vec::from).into();
+    let data: Arc<[Vec<u8>]> = [&b"first"[..], b"", b"\0\xff", &[4; 70_000], b"fifth"].map(Vec::from).into();
     let ids: Vec<_> =
-        bench.one.append(&bench.stream, ticket(writer, 1), None, data.clone()).await?.ids.iter().collect();
+        bench.write(ticket(writer, 1), Append::new(data.clone(), None)).await?.ids.iter().collect();
     require!(ids.len() == data.len(), "five entries got the IDs {ids:?}");
     let page = Page { after: ids[0].position(), through: ids[3].position() };
-    for (entries, bytes, last, is_cut) in [(9, 99, 3, false), (2, 99, 2, true), (9, 1, 2, true)] {
+    for (entries, bytes, last, is_cut) in
+        [(9, 99_999, 3, false), (2, 99_999, 2, true), (9, 1, 2, true), (9, 9999, 3, true)]
+    {
         let fetched = bench.other.entries(&bench.stream, page, Limit { entries, bytes }).await?;
         let found = fetched
             .entries
             .iter()
             .map(|entry| (entry.id, &entry.data, entry.writer.as_str(), entry.incarnation));
         let is_right = found.eq((1..=last).map(|place| (ids[place], &data[place], name, writer)));
-        require!(is_right && fetched.cut_at == is_cut.then_some(ids[last]), "{page:?} gave {fetched:?}");
+        require!(
+            is_right && fetched.cut_at == is_cut.then_some(ids[last]),
+            "{page:?} gave the wrong entries with a limit of {entries} and {bytes} bytes"
+        );
     }
     Ok(())
 }
 
-async fn cursors_only_advance<S: Store>(bench: Bench<'_, S>) -> Verdict {
-    let (start, name) = (bench.fresh.seen, "mailer".parse()?);
-    let later = bench.fresh.direction.take(start, 7).ok_or("no IDs")?.last().position();
-    for (store, asked, expected) in
-        [(bench.one, start, start), (bench.one, later, later), (bench.other, start, later)]
-    {
-        let stored = store.pass_cursor(&bench.stream, &name, asked).await?;
-        require!(stored == expected, "asked to pass {asked}, it stands at {stored} and not at {expected}");
+async fn an_idempotency_key_is_used_once<S: Store>(bench: Bench<'_, S>) -> Verdict {
+    let (a, b) = (bench.join("a", LONG).await?, bench.join("b", LONG).await?);
+    for round in 1..=10 {
+        let mut keyed = Append::new([b"x".to_vec(), b"y".to_vec()].into(), None);
+        keyed.idempotency_key = Some((format!("key-{round}").parse()?, vec![7]));
+        let first = bench.one.append(&bench.stream, ticket(a, round), keyed.clone());
+        let answers = join(first, bench.other.append(&bench.stream, ticket(b, round), keyed)).await;
+        let is_right = match (answers.0?, answers.1?) {
+            (Appended::Now(grant), before) => {
+                before == Appended::Before { incarnation: a, ids: grant.ids, digest: vec![7] }
+            }
+            (before, Appended::Now(grant)) => {
+                before == Appended::Before { incarnation: b, ids: grant.ids, digest: vec![7] }
+            }
+            _ => false,
+        };
+        require!(is_right, "of two appends with one key, one must commit and the other be told of it");
     }
-    let fresh = bench.one.pass_cursor(&bench.stream, &"indexer".parse()?, Position::BEGINNING).await?;
-    require!(fresh == Position::BEGINNING, "a new cursor stands at {fresh}");
+    let log = bench.log().await?;
+    require!(log.len() == 20, "ten keys gave the entries {log:?}");
+    Ok(())
+}
+
+async fn a_new_history_fences_every_writer<S: Store>(bench: Bench<'_, S>) -> Verdict {
+    let old = bench.join("a", LONG).await?;
+    let reserved = bench.one.reserve(&bench.stream, ticket(old, 1), 1).await?;
+    let beyond = bench.fresh.direction.take(bench.fresh.seen, 500).ok_or("no IDs")?.last().position();
+    bench.change(Change::NewHistory { history: History::new(1), beyond }).await?;
+    let roster = bench.roster().await?;
+    require!(roster.history == History::new(1) && roster.members.is_empty(), "the roster is {roster:?}");
+    require!(
+        bench.append(ticket(old, 1), Some(reserved)).await.is_err(),
+        "a writer of the old history committed"
+    );
+    let next = bench.other.reserve(&bench.stream, ticket(bench.join("a", LONG).await?, 1), 1).await?.ids;
+    require!(
+        next.first().is_some_and(|id| id.position() > beyond),
+        "asked to pass {beyond}, it handed out {next}"
+    );
     Ok(())
 }
 
@@ -281,7 +326,14 @@ impl<'a, S: Store> Bench<'a, S> {
     }
 
     async fn append(&self, ticket: Ticket, reserved: Option<Grant>) -> Result<Grant> {
-        self.one.append(&self.stream, ticket, reserved, [b"entry".to_vec()].into()).await
+        self.write(ticket, Append::new([b"entry".to_vec()].into(), reserved)).await
+    }
+
+    async fn write(&self, ticket: Ticket, append: Append) -> Result<Grant> {
+        match self.one.append(&self.stream, ticket, append).await? {
+            Appended::Now(grant) => Ok(grant),
+            Appended::Before { .. } => Err(Error::store("an append without a key was taken for a repeat")),
+        }
     }
 
     async fn log(&self) -> Result<Vec<Id>> {

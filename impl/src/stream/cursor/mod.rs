@@ -1,17 +1,25 @@
-//! A reader's place in a stream, kept in the store under a name.
+//! A consumer's place in a stream, kept in the store under a name.
+
+mod relay;
+mod tenure;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Position, Scan};
-use tokio::sync::watch;
+use plimsoll_spec::stream::{Move, Position, Scan, Token};
 
-use super::store::Store;
-use crate::{Entries, Error, Reader, Result};
+pub use self::relay::{Parked, Relay};
+use self::tenure::Tenure;
+use super::store::{CursorStore, Limit};
+use crate::{Batch, Entries, Error, Reader, Result};
 
-/// A durable cursor. It moves only when you [`ack`](Self::ack), so after a crash a consumer gets again what
-/// it had not acknowledged, and misses nothing.
+/// The one live holder of a durable cursor. Clones share the holding.
+///
+/// The cursor moves only when you acknowledge, so after a crash a consumer gets again what it had not
+/// acknowledged, and misses nothing. If this process is silent for a lease another may take the cursor over,
+/// and from then on every call here fails with [`Error::CursorLost`].
 ///
 /// ```
 /// # use plimsoll::StreamExt;
@@ -26,59 +34,139 @@ use crate::{Entries, Error, Reader, Result};
 ///     cursor.ack(entry.id).await?;
 /// #   break;
 /// }
+/// cursor.release().await?;
 /// # Ok(()) }
 /// ```
-pub struct Cursor<S> {
-    reader: Reader<S>,
-    name: Name,
-    stored: Arc<watch::Sender<Scan>>,
+pub struct Cursor<S: CursorStore> {
+    pub(super) tenure: Arc<Tenure<S>>,
 }
 
-impl<S: Store> Cursor<S> {
-    pub(super) async fn open(reader: Reader<S>, name: Name) -> Result<Self> {
-        let stored = Arc::new(watch::Sender::new(Scan::after(Position::BEGINNING)));
-        let this = Self { reader, name, stored };
-        this.ack(Position::BEGINNING).await?;
-        Ok(this)
+impl<S: CursorStore> Reader<S> {
+    /// Waits until the durable cursor `name` has no live holder, and takes it. So of several processes that
+    /// run one consumer, one works and the others stand by. A new cursor starts before the first entry.
+    pub async fn cursor(&self, name: &str) -> Result<Cursor<S>> {
+        let mut has_waited = false;
+        loop {
+            match self.try_cursor(name).await {
+                Err(Error::CursorHeld { name, remaining }) => {
+                    if !std::mem::replace(&mut has_waited, true) {
+                        tracing::info!(stream = %self.driver.stream, "standing by for cursor {name}");
+                    }
+                    tokio::time::sleep(remaining.min(self.driver.options.poll_interval * 10)).await;
+                }
+                taken => return taken,
+            }
+        }
     }
 
-    /// Everything at or before this position has been acknowledged.
+    /// Like [`cursor`](Self::cursor), but fails with [`Error::CursorHeld`] instead of waiting.
+    #[tracing::instrument(level = "debug", skip(self), fields(stream = %self.driver.stream))]
+    pub async fn try_cursor(&self, name: &str) -> Result<Cursor<S>> {
+        Ok(Cursor { tenure: Tenure::claim(self.clone(), name.parse()?).await? })
+    }
+
+    /// Waits until the consumer with this cursor has acknowledged every write that `token` covers. After that
+    /// a projection that moves its cursor in its own transaction shows those writes.
+    pub async fn wait_for_cursor(&self, name: &str, token: &Token, timeout: Duration) -> Result<()> {
+        let (name, store, stream): (Name, _, _) = (name.parse()?, &self.driver.store, &self.driver.stream);
+        let passed = async {
+            self.wait_until_persisted(token, timeout).await?;
+            let mut pause = Duration::from_millis(1);
+            loop {
+                let state = store.cursor(stream, &name).await?;
+                let scan = Scan::after(state.bookmark.map_or(state.trimmed, |bookmark| bookmark.position));
+                let Some(rest) = scan.plan(token.latest()) else { return Ok(()) };
+                // A token may end in a gap, which a consumer that acknowledges entries never passes.
+                let next = store.entries(stream, rest, Limit { entries: 1, bytes: 1 }).await?;
+                if next.entries.is_empty() && scan.check_kept(next.trimmed).is_ok() {
+                    return Ok(());
+                }
+                tokio::time::sleep(pause).await;
+                pause = self.driver.options.poll_interval.min(pause * 2);
+            }
+        };
+        tokio::time::timeout(timeout, passed).await.map_err(|_| Error::Timeout(timeout))?
+    }
+
+    /// Entries could still appear behind a cursor that is beyond persisted upto.
+    pub(super) async fn require_persisted(&self, cursor: &Name, position: Position) -> Result<()> {
+        self.scan(position)?;
+        let is_beyond = |upto| Scan::after(upto).plan(position).is_some();
+        if is_beyond(self.upto())
+            && is_beyond(Box::pin(self.catch_up(self.driver.options.poll_interval * 25)).await?)
+        {
+            return Err(Error::Invalid(format!(
+                "cursor {cursor} cannot move to {position}: the stream is persisted up to {}",
+                self.upto()
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl<S: CursorStore> Cursor<S> {
+    /// Everything at or before this position has been acknowledged. A move in a transaction of yours shows
+    /// after the next [`next_batch`](Self::next_batch).
     pub fn position(&self) -> Position {
-        self.stored.borrow().position()
+        self.tenure.position()
     }
 
     /// The entries beyond [`position`](Self::position), now and as they are persisted.
     pub fn subscribe(&self) -> Entries {
-        self.reader.subscribe(self.position())
+        let this = self.clone();
+        Entries::paged(self.position(), move |after| {
+            let this = this.clone();
+            async move { this.tenure.while_held(this.tenure.reader.next_batch(after)).await.map(Some) }
+        })
+    }
+
+    /// Waits for the first entries that are not acknowledged, and returns a page of them.
+    ///
+    /// It asks the store where the cursor stands, so after a transaction whose outcome you do not know, it gives
+    /// the same entries again exactly if that did not commit.
+    pub async fn next_batch(&self) -> Result<Batch> {
+        loop {
+            let after = self.tenure.reread().await?;
+            let batch = self.tenure.while_held(self.tenure.reader.next_batch(after)).await?;
+            if !batch.entries.is_empty() {
+                return Ok(batch);
+            }
+            self.ack(batch.position).await?;
+        }
     }
 
     /// Durably acknowledges everything at or before `position`. The cursor never moves back.
     ///
     /// A position beyond persisted upto is refused, because entries could still appear behind it.
     pub async fn ack(&self, position: impl Into<Position>) -> Result<()> {
-        let (position, driver) = (position.into(), &self.reader.driver);
-        self.reader.scan(position)?;
-        let is_beyond = |upto| Scan::after(upto).plan(position).is_some();
-        if is_beyond(self.reader.upto()) && is_beyond(self.reader.refresh().await?) {
-            let (name, upto) = (&self.name, self.reader.upto());
-            return Err(Error::Invalid(format!(
-                "cursor {name} cannot move to {position}: the stream is persisted up to {upto}"
-            )));
-        }
-        let stored = driver.store.pass_cursor(&driver.stream, &self.name, position).await?;
-        self.stored.send_modify(|scan| scan.pass(stored));
-        Ok(())
+        let position = position.into();
+        self.tenure.reader.require_persisted(&self.tenure.name, position).await?;
+        self.tenure.pass(position).await
+    }
+
+    /// Lets the next holder begin at once. Dropping the last clone does so too, if the runtime goes on for long
+    /// enough; otherwise the next holder waits for the lease.
+    pub async fn release(self) -> Result<()> {
+        self.tenure.release().await
+    }
+
+    /// The move past `batch`, for a store to make in a user's transaction.
+    #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(dead_code))]
+    pub(super) fn move_past(&self, batch: &Batch) -> Result<Move> {
+        let is_persisted = Scan::after(self.tenure.reader.upto()).plan(batch.position).is_none();
+        let step = Move::forward(self.tenure.term, batch.after, batch.position).filter(|_| is_persisted);
+        step.ok_or_else(|| Error::Invalid("acknowledge a batch that this cursor's `next_batch` gave".into()))
     }
 }
 
-impl<S> Clone for Cursor<S> {
+impl<S: CursorStore> Clone for Cursor<S> {
     fn clone(&self) -> Self {
-        Self { reader: self.reader.clone(), name: self.name.clone(), stored: self.stored.clone() }
+        Self { tenure: self.tenure.clone() }
     }
 }
 
-impl<S> fmt::Debug for Cursor<S> {
+impl<S: CursorStore> fmt::Debug for Cursor<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cursor").field("name", &self.name).field("stored", &*self.stored.borrow()).finish()
+        f.debug_struct("Cursor").field("name", &self.tenure.name).field("position", &self.position()).finish()
     }
 }

@@ -6,14 +6,14 @@
 //! no bus, and a writer holds the stream back only while it has a reservation.
 
 mod connections;
+mod cursors;
 mod file;
 mod own_tables;
 mod schema;
 mod sql;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
@@ -21,8 +21,8 @@ use plimsoll_spec::stream::{Change, Grant, Incarnation, Millis, Page, Position, 
 
 use self::connections::Connections;
 use self::sql::StreamRow;
-use super::store::{Fetched, Limit, Outcome, Store, Survey};
-use super::writer::id_count;
+use super::marks::Marks;
+use super::store::{Append, Appended, Fetched, Limit, Outcome, Store, Survey};
 use crate::{Plimsoll, Result};
 
 /// Opens the SQLite store at `path` with the default settings, and creates it if there is no such file.
@@ -37,8 +37,7 @@ pub async fn open(path: impl AsRef<Path>) -> Result<Plimsoll<Sqlite>> {
 #[derive(Clone, Debug)]
 pub struct Sqlite {
     connections: Arc<Connections>,
-    /// How far this handle has seen each stream come.
-    marks: Arc<Mutex<HashMap<Name, Watermark>>>,
+    marks: Arc<Marks>,
 }
 
 /// How to open a [`Sqlite`] store.
@@ -114,7 +113,7 @@ impl Sqlite {
         stream: &Name,
         work: W,
     ) -> impl FnOnce(&mut StreamRow) -> Result<(T, Watermark)> + use<T, W> {
-        let mark = self.marks().get(stream).copied();
+        let mark = self.marks.of(stream);
         move |row| {
             mark.map_or(Ok(()), |mark| mark.check(&row.roster))?;
             Ok((work(row)?, Watermark::of(&row.roster)))
@@ -122,12 +121,8 @@ impl Sqlite {
     }
 
     fn note<T>(&self, stream: &Name, (value, mark): (T, Watermark)) -> T {
-        self.marks().entry(stream.clone()).or_insert(mark).raise(mark);
+        self.marks.raise(stream, mark);
         value
-    }
-
-    fn marks(&self) -> MutexGuard<'_, HashMap<Name, Watermark>> {
-        self.marks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -147,27 +142,26 @@ impl Store for Sqlite {
     }
 
     async fn change_roster(&self, stream: &Name, change: Change) -> Result<(Incarnation, Roster)> {
-        self.write(stream, move |row| Ok((row.change_roster(&change)?, row.roster.clone()))).await
+        let begins_history = matches!(change, Change::NewHistory { .. });
+        let apply = move |row: &mut StreamRow| Ok((row.change_roster(&change)?, row.roster.clone()));
+        if !begins_history {
+            return self.write(stream, apply).await;
+        }
+        let name = stream.clone();
+        let changed = self.connections.write(move |connection| StreamRow::update(connection, &name, apply));
+        changed.await.inspect(|_| self.marks.forget(stream))
+    }
+
+    async fn sequence(&self, stream: &Name) -> Result<Position> {
+        self.read(stream, |row| Ok(row.roster.seen)).await
     }
 
     async fn reserve(&self, stream: &Name, ticket: Ticket, count: u32) -> Result<Grant> {
         self.write(stream, move |row| row.reserve(ticket, count)).await
     }
 
-    async fn append(
-        &self,
-        stream: &Name,
-        ticket: Ticket,
-        reserved: Option<Grant>,
-        entries: Arc<[Vec<u8>]>,
-    ) -> Result<Grant> {
-        let count = id_count(entries.len())?;
-        let append = move |row: &mut StreamRow| {
-            let grant = row.commit_ids(ticket, reserved, count)?;
-            row.insert_entries(ticket.incarnation, &grant.ids, &entries)?;
-            Ok(grant)
-        };
-        self.write(stream, append).await
+    async fn append(&self, stream: &Name, ticket: Ticket, append: Append) -> Result<Appended> {
+        self.write(stream, move |row| row.append(ticket, append)).await
     }
 
     async fn settle(&self, stream: &Name, ticket: Ticket) -> Result<Outcome> {
@@ -176,15 +170,6 @@ impl Store for Sqlite {
 
     async fn entries(&self, stream: &Name, page: Page, limit: Limit) -> Result<Fetched> {
         self.read(stream, move |row| row.entries(page, limit)).await
-    }
-
-    async fn pass_cursor(&self, stream: &Name, cursor: &Name, position: Position) -> Result<Position> {
-        let (sought, moved) = (cursor.clone(), cursor.clone());
-        // A cursor that is there already needs no write lock.
-        match self.read(stream, move |row| row.cursor(&sought)).await? {
-            Some(scan) if scan.plan(position).is_none() => Ok(scan.position()),
-            _ => self.write(stream, move |row| row.pass_cursor(&moved, position)).await,
-        }
     }
 
     async fn survey(&self) -> Result<Vec<Survey>> {

@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use plimsoll_spec::stream::{Id, Position};
+use plimsoll_spec::stream::{Direction, History, Id, Position, Roster};
 use rusqlite::{Connection, Transaction};
 
 use super::sql::{self, StreamRow};
 use super::{Sqlite, schema};
+use crate::plimsoll::random_number;
 use crate::stream::membership::Membership;
 use crate::stream::pending::Pending;
 use crate::stream::writer::id_count;
-use crate::{BoxError, Error, Reader, Receipt, Reservation, Result, Writer};
+use crate::{Batch, BoxError, Cursor, Error, Plimsoll, Reader, Receipt, Reservation, Result, Table, Writer};
 
 impl Sqlite {
     /// Runs `work` in a write transaction that takes no IDs, say to create your tables.
@@ -20,6 +21,27 @@ impl Sqlite {
     ) -> Result<T> {
         let result = self.connections.write(move |connection| work(connection).map_err(rolled_back)).await;
         result.map_err(|error| if error.is_final() { error } else { error.in_doubt() })
+    }
+
+    /// Takes the write lock in a user's transaction, if that can stand in for one of ours.
+    fn lock_in(&self, transaction: &Connection) -> Result<()> {
+        if transaction.is_autocommit() {
+            return Err(unusable("it has ended"));
+        }
+        if !self.connections.is_file_of(transaction) {
+            return Err(unusable("its connection is to another file than the store's"));
+        }
+        sql::lock(transaction)?;
+        schema::version(transaction).map(drop)
+    }
+}
+
+impl Plimsoll<Sqlite> {
+    /// Makes `stream` the stream of `table`'s rows, old and new. Call it before the stream's first reader or
+    /// writer; calling it at every start is fine. From then on, write the table's rows only through plimsoll.
+    pub async fn adopt(&self, stream: &str, table: Table) -> Result<()> {
+        let (stream, fresh) = (stream.parse()?, Roster::new(History::new(random_number()?), Direction::Up));
+        self.store.connections.write(move |connection| sql::adopt(connection, &stream, &table, fresh)).await
     }
 }
 
@@ -92,25 +114,48 @@ impl Reservation<Sqlite> {
     /// # Ok(()) }
     /// ```
     pub fn enlist(&self, transaction: &Transaction) -> Result<()> {
-        let refuse =
-            |problem: &str| Err(Error::Invalid(format!("cannot enlist in this transaction: {problem}")));
         let driver = self.membership.driver();
-        if transaction.is_autocommit() {
-            return refuse("it has ended");
-        }
+        driver.store.lock_in(transaction)?;
         // Otherwise a reader could get a row that a power failure then takes back.
         if transaction.pragma_query_value(None, "synchronous", |row| row.get::<_, u8>(0))? < 2 {
-            return refuse("its commits are not durable; set PRAGMA synchronous = FULL");
+            return Err(unusable("its commits are not durable; set PRAGMA synchronous = FULL"));
         }
-        if !driver.store.connections.is_file_of(transaction) {
-            return refuse("its connection is to another file than the store's");
-        }
-        sql::lock(transaction)?;
-        schema::version(transaction)?;
         let (ticket, reserved) = (self.pending.ticket, self.pending.reserved.clone());
         let claimed =
             StreamRow::update(transaction, &driver.stream, |row| row.commit_ids(ticket, reserved, 0));
         claimed.map(drop).map_err(|error| self.membership.explain(error))
+    }
+}
+
+impl Cursor<Sqlite> {
+    /// Moves the cursor past `batch` in a transaction on the store's file. Apply the batch in the same one, and
+    /// each entry takes effect exactly once. Roll back if this fails.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let db = plimsoll::open(folder.path().join("db")).await?;
+    /// # db.store().transact(|sql| Ok(sql.execute("CREATE TABLE totals AS SELECT 0 AS orders", [])?)).await?;
+    /// # db.writer("orders", "api-1").await?.append("order placed").await?;
+    /// let cursor = db.reader("orders").await?.cursor("totals").await?;
+    /// let (batch, cursor) = (cursor.next_batch().await?, cursor.clone());
+    /// db.store().transact(move |sql| {
+    ///     cursor.ack_in(sql, &batch)?;
+    ///     Ok(sql.execute("UPDATE totals SET orders = orders + ?", [batch.entries.len()])?)
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn ack_in(&self, transaction: &Connection, batch: &Batch) -> Result<()> {
+        let (step, tenure) = (self.move_past(batch)?, &self.tenure);
+        tenure.reader.driver.store.lock_in(transaction)?;
+        let row = StreamRow::load(transaction, &tenure.reader.driver.stream)?;
+        if row.move_cursor(&tenure.name, step)? {
+            Ok(())
+        } else if row.cursor(&tenure.name)?.is_some_and(|stored| stored.term == step.term) {
+            Err(Error::Conflict("the cursor has moved since this batch was read".into()))
+        } else {
+            Err(tenure.end())
+        }
     }
 }
 
@@ -145,6 +190,10 @@ async fn transact<T: Send + 'static>(
     let value =
         value.take().ok_or_else(|| Error::Invalid("another transaction has committed these IDs".into()))?;
     Ok((value, receipt))
+}
+
+fn unusable(problem: &str) -> Error {
+    Error::Invalid(format!("cannot take part in this transaction: {problem}"))
 }
 
 /// A full disk is the store's trouble, even if a user's statement met it.

@@ -10,7 +10,9 @@ use crate::{Error, Result};
 /// Each entry takes the schema from the version of its place to the next. Add entries; never edit one.
 ///
 /// The version has a table of its own, because `user_version` belongs to the application that shares the file.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [FIRST, TRIMMING_AND_HOLDERS];
+
+const FIRST: &str = "
     CREATE TABLE plimsoll_schema (version INTEGER NOT NULL) STRICT;
     INSERT INTO plimsoll_schema VALUES (0);
 
@@ -63,7 +65,45 @@ const MIGRATIONS: [&str; 1] = ["
         position INTEGER NOT NULL,
         PRIMARY KEY (stream, name)
     ) STRICT, WITHOUT ROWID;
-"];
+";
+
+/// Entries that have no time count as appended now, so that trimming by age takes none too early.
+const TRIMMING_AND_HOLDERS: &str = "
+    ALTER TABLE plimsoll_streams ADD COLUMN trimmed INTEGER NOT NULL DEFAULT 0; -- the last ID deleted
+    ALTER TABLE plimsoll_streams ADD COLUMN source TEXT;                        -- a user's table, or the log
+    ALTER TABLE plimsoll_streams ADD COLUMN id_column TEXT;
+    ALTER TABLE plimsoll_streams ADD COLUMN time_column TEXT;
+
+    ALTER TABLE plimsoll_log ADD COLUMN appended_ms INTEGER;
+    ALTER TABLE plimsoll_schema ADD COLUMN untimed_ms INTEGER;
+    UPDATE plimsoll_schema SET untimed_ms = (unixepoch() + 1) * 1000;
+
+    ALTER TABLE plimsoll_cursors ADD COLUMN term INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE plimsoll_cursors ADD COLUMN renewed_ms INTEGER;                 -- null without a holder
+    ALTER TABLE plimsoll_cursors ADD COLUMN lease_ms INTEGER;
+
+    CREATE TABLE plimsoll_idempotency_keys (
+        stream      INTEGER NOT NULL,
+        key         TEXT NOT NULL,
+        digest      BLOB NOT NULL,
+        incarnation INTEGER NOT NULL,
+        first_id    INTEGER NOT NULL,
+        last_id     INTEGER NOT NULL,
+        PRIMARY KEY (stream, key)
+    ) STRICT, WITHOUT ROWID;
+    CREATE INDEX plimsoll_idempotency_keys_by_id ON plimsoll_idempotency_keys (stream, last_id);
+
+    CREATE TABLE plimsoll_parked (
+        stream      INTEGER NOT NULL,
+        cursor      TEXT NOT NULL,
+        id          INTEGER NOT NULL,
+        incarnation INTEGER NOT NULL,
+        writer      TEXT NOT NULL,
+        data        BLOB NOT NULL,
+        error       TEXT NOT NULL,
+        UNIQUE (stream, cursor, id)
+    ) STRICT;
+";
 
 const VERSION: i64 = MIGRATIONS.len() as i64;
 

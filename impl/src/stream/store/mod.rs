@@ -10,16 +10,22 @@
 //!   member commits only once no write of that member still can.
 //! - **A read sees every commit** that had ended when the read was called.
 //!
-//! The `conformance` feature tests these, except across a crash of the database.
+//! [`Store`] is what the protocol needs, and [`CursorStore`] adds durable cursors and trimming. The
+//! `conformance` feature tests both, except across a crash of the database.
+
+mod cursors;
 
 use std::sync::Arc;
 
 use plimsoll_spec::Name;
 pub use plimsoll_spec::stream::{
-    Attempt, Change, Epoch, Grant, History, Hold, Lease, Member, Millis, Page, Roster, RosterError, Ticket,
+    Attempt, Bookmark, Change, Epoch, Grant, History, Hold, Lease, Member, Millis, Move, Page, Roster,
+    RosterError, Term, Ticket,
 };
-use plimsoll_spec::stream::{Id, Incarnation, Position};
+use plimsoll_spec::stream::{Id, IdSet, Incarnation, Position};
 
+pub use self::cursors::{CursorState, CursorStore, Oldest};
+use crate::bus::Bus;
 use crate::{Entry, Result};
 
 /// A database that holds streams. Any future may be dropped at any point.
@@ -33,6 +39,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// The roster as of one snapshot, and the time by the store's clock.
     fn roster(&self, stream: &Name) -> impl Future<Output = Result<(Roster, Millis)>> + Send;
+
+    /// The last value that the sequence has handed out, durable or not.
+    fn sequence(&self, stream: &Name) -> impl Future<Output = Result<Position>> + Send;
 
     /// Calls [`Roster::apply`] in one transaction, and returns its answer with the new roster.
     fn change_roster(
@@ -49,20 +58,19 @@ pub trait Store: Send + Sync + 'static {
         count: u32,
     ) -> impl Future<Output = Result<Grant>> + Send;
 
-    /// Commits `entries` to the log, all or none, under the `reserved` IDs or else under new ones.
+    /// Commits entries to the log, all or none.
     fn append(
         &self,
         stream: &Name,
         ticket: Ticket,
-        reserved: Option<Grant>,
-        entries: Arc<[Vec<u8>]>,
-    ) -> impl Future<Output = Result<Grant>> + Send;
+        append: Append,
+    ) -> impl Future<Output = Result<Appended>> + Send;
 
     /// Says how a write ended. If it has not committed, makes sure first that it never can, even if a
     /// statement of it is still on its way. Asking again gives the same answer.
     fn settle(&self, stream: &Name, ticket: Ticket) -> impl Future<Output = Result<Outcome>> + Send;
 
-    /// The log's entries in `page`, in stream order. It stops early once it has `limit`.
+    /// The entries in `page`, in stream order. It stops early once it has `limit`.
     fn entries(
         &self,
         stream: &Name,
@@ -70,17 +78,50 @@ pub trait Store: Send + Sync + 'static {
         limit: Limit,
     ) -> impl Future<Output = Result<Fetched>> + Send;
 
-    /// Moves a durable cursor on to `position` unless it is further, and returns where it stands. A new
-    /// cursor starts at `position`.
-    fn pass_cursor(
-        &self,
-        stream: &Name,
-        cursor: &Name,
-        position: Position,
-    ) -> impl Future<Output = Result<Position>> + Send;
-
     /// Every stream, in the order of their names.
     fn survey(&self) -> impl Future<Output = Result<Vec<Survey>>> + Send;
+
+    /// The bus that nodes use unless they are given another.
+    fn bus(&self) -> Option<Arc<dyn Bus>> {
+        None
+    }
+}
+
+/// What [`Store::append`] is to commit.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Append {
+    /// The entries; at least one.
+    pub entries: Arc<[Vec<u8>]>,
+    /// Their IDs, unless the store is to take new ones.
+    pub reserved: Option<Grant>,
+    /// Lock this before taking the IDs, and keep it until the write has ended.
+    pub ordering_key: Option<Name>,
+    /// Keep this key and digest for as long as the entries. If the key is there already, commit nothing.
+    pub idempotency_key: Option<(Name, Vec<u8>)>,
+}
+
+impl Append {
+    /// These entries, without keys.
+    pub fn new(entries: Arc<[Vec<u8>]>, reserved: Option<Grant>) -> Self {
+        Self { entries, reserved, ..Self::default() }
+    }
+}
+
+/// The answer to [`Store::append`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Appended {
+    /// The write committed with these IDs.
+    Now(Grant),
+    /// An earlier write has the idempotency key. This one has not committed, and never can.
+    Before {
+        /// That write's writer.
+        incarnation: Incarnation,
+        /// Its IDs.
+        ids: IdSet,
+        /// Its digest.
+        digest: Vec<u8>,
+    },
 }
 
 /// How a write ended.
@@ -104,12 +145,36 @@ pub struct Limit {
 }
 
 /// The answer to [`Store::entries`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fetched {
     /// The entries.
     pub entries: Vec<Entry>,
     /// The last entry's ID, if the limit was reached.
     pub cut_at: Option<Id>,
+    /// The last ID that was trimmed away, read no earlier than the entries.
+    pub trimmed: Position,
+}
+
+impl Fetched {
+    /// The first of `entries` that make a full page.
+    pub fn up_to(
+        limit: Limit,
+        entries: impl IntoIterator<Item = Result<Entry>>,
+        trimmed: Position,
+    ) -> Result<Self> {
+        let (mut page, mut bytes) = (Self { entries: Vec::new(), cut_at: None, trimmed }, 0);
+        for entry in entries {
+            let entry = entry?;
+            bytes += entry.data.len();
+            page.cut_at =
+                (page.entries.len() + 1 >= limit.entries || bytes >= limit.bytes).then_some(entry.id);
+            page.entries.push(entry);
+            if page.cut_at.is_some() {
+                break;
+            }
+        }
+        Ok(page)
+    }
 }
 
 /// All that a store knows of one stream, but for its entries.
@@ -117,12 +182,27 @@ pub struct Fetched {
 pub struct Survey {
     /// The stream.
     pub stream: Name,
-    /// Its roster.
+    /// The table that holds its entries, unless that is the log.
+    pub table: Option<Name>,
+    /// Its roster, with the sequence's value as it is now.
     pub roster: Roster,
     /// The open IDs that the store knows of.
-    pub holds: Vec<Hold>,
-    /// Its durable cursors.
-    pub cursors: Vec<(Name, Position)>,
+    pub holds: Vec<(Hold, Option<Session>)>,
+    /// The last ID that was trimmed away.
+    pub trimmed: Position,
+    /// Its durable cursors, and how many entries each has parked.
+    pub cursors: Vec<(Name, Bookmark, u64)>,
     /// The time by the store's clock.
     pub now: Millis,
+}
+
+/// Where in a database server an ID is open.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Session {
+    /// In the backend with this process ID.
+    Backend(u32),
+    /// In the prepared transaction with this name. No eviction can end it.
+    Prepared(String),
 }

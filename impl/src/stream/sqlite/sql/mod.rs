@@ -1,26 +1,36 @@
 //! Every statement on plimsoll's tables. The caller provides the transaction.
 //!
-//! This is the only file of the library in which positions are bare integers, on their way to and from columns.
+//! Only in this folder are positions bare integers, on their way to and from columns.
+
+mod cursors;
+mod entries;
 
 use std::num::NonZeroI64;
 use std::time::SystemTime;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
-    Change, Direction, Epoch, Grant, History, Hold, Id, IdSet, Incarnation, Lease, Member, Millis, Page,
-    Position, Roster, Scan, Span, Ticket,
+    Change, Direction, Epoch, Grant, History, Hold, Id, Incarnation, Lease, Member, Millis, Position, Roster,
+    Span, Ticket,
 };
 use rusqlite::{Connection, Params, Row, params};
 
-use crate::store::{Fetched, Limit, Outcome, Survey};
-use crate::{Entry, Error, Result};
+use self::entries::Source;
+pub use self::entries::adopt;
+use crate::store::{Outcome, Survey};
+use crate::stream::admin::no_such_stream;
+use crate::{Error, Result};
 
 /// One stream within one transaction. The sequence is `roster.seen`: a value counts only if its transaction
 /// commits, and is durable then.
 pub struct StreamRow<'a> {
     pub connection: &'a Connection,
     key: i64,
+    name: Name,
     pub roster: Roster,
+    pub trimmed: Position,
+    /// The user's table that holds the entries, unless the log does.
+    source: Option<Source>,
 }
 
 /// A row of `plimsoll_writes`.
@@ -67,16 +77,18 @@ pub fn survey(connection: &Connection) -> Result<Vec<Survey>> {
         let this = StreamRow::load(connection, &stream)?;
         let open = this.writes("WHERE stream = ? AND NOT committed", [this.key])?;
         let hold = |write: Write| {
-            Some(Hold { incarnation: write.incarnation, id: write.grant.ids.first()?, since: write.taken })
+            Some((
+                Hold { incarnation: write.incarnation, id: write.grant.ids.first()?, since: write.taken },
+                None,
+            ))
         };
-        let cursors = "SELECT name, position FROM plimsoll_cursors WHERE stream = ?";
-        let cursors =
-            select(connection, cursors, [this.key], |row| Ok((name(row, 0)?, Position::new(row.get(1)?))))?;
         Ok(Survey {
             stream,
-            roster: this.roster,
             holds: open.into_iter().filter_map(hold).collect(),
-            cursors,
+            cursors: this.cursors()?,
+            trimmed: this.trimmed,
+            table: this.source.map(|source| source.table),
+            roster: this.roster,
             now: now(),
         })
     };
@@ -91,7 +103,14 @@ impl<'a> StreamRow<'a> {
             roster.epoch = Epoch::new(row.get(3)?);
             (roster.seen, roster.upto) = (Position::new(row.get(4)?), Position::new(row.get(5)?));
             roster.finished = serde_json::from_str(&row.get::<_, String>(6)?).map_err(Error::store)?;
-            Ok(Self { connection, key: row.get(0)?, roster })
+            let source = match row.get::<_, Option<String>>(8)? {
+                Some(table) => {
+                    Some(Source { table: table.parse()?, id_column: row.get(9)?, time_column: row.get(10)? })
+                }
+                None => None,
+            };
+            let trimmed = Position::new(row.get(7)?);
+            Ok(Self { connection, key: row.get(0)?, name: stream.clone(), roster, trimmed, source })
         };
         let read_member = |row: &Row| {
             let lease = Lease { renewed: Millis::new(row.get(3)?), length: Millis::new(row.get(4)?) };
@@ -100,12 +119,13 @@ impl<'a> StreamRow<'a> {
                 Member { name: name(row, 1)?, max: Position::new(row.get(2)?), lease },
             ))
         };
-        let streams = "SELECT key, history, direction, epoch, sequence, upto, finished
+        let streams = "SELECT key, history, direction, epoch, sequence, upto, finished,
+                              trimmed, source, id_column, time_column
                        FROM plimsoll_streams WHERE name = ?";
         let members = "SELECT incarnation, name, max_token, renewed_ms, lease_ms
                        FROM plimsoll_writers WHERE stream = ?";
         let found = select(connection, streams, [stream.as_str()], read_stream)?.pop();
-        let mut this = found.ok_or_else(|| Error::store(format!("it no longer has a stream {stream}")))?;
+        let mut this = found.ok_or_else(|| no_such_stream(stream))?;
         this.roster.members.extend(select(connection, members, [this.key], read_member)?);
         Ok(this)
     }
@@ -118,10 +138,13 @@ impl<'a> StreamRow<'a> {
     ) -> Result<T> {
         let mut this = Self::load(connection, stream)?;
         let value = work(&mut this)?;
-        let Roster { epoch, seen, upto, finished, .. } = &this.roster;
+        let Roster { history, epoch, seen, upto, finished, .. } = &this.roster;
         this.execute(
-            "UPDATE plimsoll_streams SET epoch = ?, sequence = ?, upto = ?, finished = ? WHERE key = ?",
+            "UPDATE plimsoll_streams SET history = ?, trimmed = ?, epoch = ?, sequence = ?, upto = ?, finished = ?
+             WHERE key = ?",
             params![
+                history.get().cast_signed(),
+                this.trimmed.get(),
                 epoch.get(),
                 seen.get(),
                 upto.get(),
@@ -207,54 +230,6 @@ impl<'a> StreamRow<'a> {
                 Outcome::Aborted
             }
         })
-    }
-
-    pub fn insert_entries(&self, writer: Incarnation, ids: &IdSet, entries: &[Vec<u8>]) -> Result<()> {
-        let name = self.member(writer)?.name.as_str();
-        let mut insert = self.connection.prepare_cached("INSERT INTO plimsoll_log VALUES (?, ?, ?, ?, ?)")?;
-        for (id, data) in ids.iter().zip(entries) {
-            insert.execute(params![self.key, id.get(), writer.get(), name, data])?;
-        }
-        Ok(())
-    }
-
-    pub fn entries(&self, page: Page, limit: Limit) -> Result<Fetched> {
-        let mut statement = self.connection.prepare_cached(match self.roster.direction {
-            Direction::Up => {
-                "SELECT id, writer, incarnation, data FROM plimsoll_log
-                              WHERE stream = ? AND id > ? AND id <= ? ORDER BY id"
-            }
-            Direction::Down => {
-                "SELECT id, writer, incarnation, data FROM plimsoll_log
-                                WHERE stream = ? AND id < ? AND id >= ? ORDER BY id DESC"
-            }
-        })?;
-        let mut rows = statement.query([self.key, page.after.get(), page.through.get()])?;
-        let (mut fetched, mut bytes) = (Fetched::default(), 0);
-        while fetched.cut_at.is_none()
-            && let Some(row) = rows.next()?
-        {
-            let entry = Entry::new(id(row, 0)?, name(row, 1)?, Incarnation::new(row.get(2)?), row.get(3)?);
-            bytes += entry.data.len();
-            fetched.cut_at =
-                (fetched.entries.len() + 1 >= limit.entries || bytes >= limit.bytes).then_some(entry.id);
-            fetched.entries.push(entry);
-        }
-        Ok(fetched)
-    }
-
-    pub fn cursor(&self, cursor: &Name) -> Result<Option<Scan>> {
-        let stored = "SELECT position FROM plimsoll_cursors WHERE stream = ? AND name = ?";
-        let scan = |row: &Row| Ok(Scan::after(Position::new(row.get(0)?)));
-        Ok(select(self.connection, stored, params![self.key, cursor.as_str()], scan)?.pop())
-    }
-
-    pub fn pass_cursor(&self, cursor: &Name, position: Position) -> Result<Position> {
-        let mut scan = self.cursor(cursor)?.unwrap_or(Scan::after(position));
-        scan.pass(position);
-        let save = "INSERT OR REPLACE INTO plimsoll_cursors VALUES (?, ?, ?)";
-        self.execute(save, params![self.key, cursor.as_str(), scan.position().get()])?;
-        Ok(scan.position())
     }
 
     /// The fence.

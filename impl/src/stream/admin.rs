@@ -1,0 +1,100 @@
+//! What an operator does to a stream.
+
+use plimsoll_spec::Name;
+use plimsoll_spec::stream::{Bookmark, Change, History, Position, Scan, Term};
+
+use super::metrics;
+use super::store::{CursorStore, Store};
+use crate::plimsoll::random_number;
+use crate::{Error, Parked, Plimsoll, Result};
+
+impl<S: Store> Plimsoll<S> {
+    /// Removes a writer from the roster without waiting for its lease, and so fences its open writes.
+    /// If it is alive, its next write joins again.
+    #[tracing::instrument(skip(self))]
+    pub async fn evict(&self, stream: &str, writer: &str) -> Result<()> {
+        let (stream, writer): (Name, Name) = (stream.parse()?, writer.parse()?);
+        let (roster, _) = self.store.roster(&stream).await?;
+        let Some((&member, _)) = roster.members.iter().find(|(_, member)| member.name == writer) else {
+            return Err(Error::Invalid(format!("stream {stream} has no writer {writer}")));
+        };
+        if roster.outsiders() == Some(member) {
+            return Err(Error::Invalid(format!(
+                "{writer} cannot be fenced; finish adopting the table instead"
+            )));
+        }
+        self.store.change_roster(&stream, Change::Leave(member)).await?;
+        metrics::count_eviction(&stream, "operator");
+        Ok(())
+    }
+
+    /// Goes on after a restore or a failover that lost commits. It fences every writer, makes every earlier
+    /// token invalid, and moves the sequence to `beyond` if it is not there yet. Entries and cursors stay.
+    ///
+    /// Call it on a store that was opened after the loss, then restart every other process.
+    #[tracing::instrument(skip(self))]
+    pub async fn new_history(&self, stream: &str, beyond: Position) -> Result<()> {
+        let stream: Name = stream.parse()?;
+        let survey = self.store.survey().await?.into_iter().find(|survey| survey.stream == stream);
+        let direction = survey.ok_or_else(|| no_such_stream(&stream))?.roster.direction;
+        if !direction.admits(beyond) {
+            return Err(Error::WrongDirection { position: beyond, direction });
+        }
+        let change = Change::NewHistory { history: History::new(random_number()?), beyond };
+        self.store.change_roster(&stream, change).await.map(drop)
+    }
+}
+
+impl<S: CursorStore> Plimsoll<S> {
+    /// Puts a cursor at `position`, or else before the first entry that is left, and returns where.
+    /// It creates a missing cursor, and fences a live holder.
+    #[tracing::instrument(skip(self))]
+    pub async fn reset_cursor(
+        &self,
+        stream: &str,
+        cursor: &str,
+        position: Option<Position>,
+    ) -> Result<Position> {
+        let (name, cursor): (Name, Name) = (stream.parse()?, cursor.parse()?);
+        // Unlike opening a reader, this creates no stream.
+        self.store.roster(&name).await?;
+        if let Some(position) = position {
+            self.reader(stream).await?.require_persisted(&cursor, position).await?;
+        }
+        loop {
+            let state = self.store.cursor(&name, &cursor).await?;
+            let position = position.unwrap_or(state.trimmed);
+            Scan::after(position).check_kept(state.trimmed)?;
+            let reset = Bookmark::reset(position, Term::new(random_number()?));
+            if self.store.replace_cursor(&name, &cursor, state.bookmark, Some(reset)).await? {
+                return Ok(position);
+            }
+        }
+    }
+
+    /// Deletes a cursor and its parked entries, so that it no longer holds trimming back. False if there is none.
+    #[tracing::instrument(skip(self))]
+    pub async fn delete_cursor(&self, stream: &str, cursor: &str) -> Result<bool> {
+        let (stream, cursor) = (stream.parse()?, cursor.parse()?);
+        while let old @ Some(_) = self.store.cursor(&stream, &cursor).await?.bookmark {
+            if self.store.replace_cursor(&stream, &cursor, old, None).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The first `limit` entries that a [relay](crate::Relay::park_after) has parked.
+    pub async fn parked(&self, stream: &str, cursor: &str, limit: u32) -> Result<Vec<Parked>> {
+        self.store.parked(&stream.parse()?, &cursor.parse()?, limit).await
+    }
+
+    /// Forgets a parked entry that has been dealt with. False if there is none with this ID.
+    pub async fn unpark(&self, stream: &str, cursor: &str, id: crate::Id) -> Result<bool> {
+        self.store.unpark(&stream.parse()?, &cursor.parse()?, id).await
+    }
+}
+
+pub(super) fn no_such_stream(stream: &Name) -> Error {
+    Error::Invalid(format!("the store has no stream {stream}"))
+}

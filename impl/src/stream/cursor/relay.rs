@@ -1,0 +1,174 @@
+//! Delivering each entry at least once, as an outbox needs.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use crate::error::with_causes;
+use crate::store::CursorStore;
+use crate::stream::metrics;
+use crate::stream::upkeep::Trouble;
+use crate::{BoxError, Cursor, Entry, Error, Reader, Result};
+
+/// A crash repeats the deliveries of about this long.
+const ACK_INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_ERROR: usize = 1000;
+
+/// Hands each entry to your function, in order, and acknowledges it only after that has succeeded.
+///
+/// Run it in every process: one holds the cursor, and another takes over if that one dies.
+///
+/// ```no_run
+/// # async fn send_mail(_: &[u8]) -> std::io::Result<()> { Ok(()) }
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let reader = plimsoll::open("db").await?.reader("orders").await?;
+/// let relay = reader.relay("mailer").park_after(10);
+/// let Err(error) = relay.run(|entry| async move { send_mail(&entry.data).await }).await;
+/// # Err(error.into()) }
+/// ```
+#[must_use = "a relay does nothing until it is run"]
+pub struct Relay<S> {
+    reader: Reader<S>,
+    cursor: String,
+    first_pause: Duration,
+    longest_pause: Duration,
+    park_after: Option<u32>,
+}
+
+/// An entry that a [`Relay`] gave up on. It is a copy, so trimming does not take it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Parked {
+    /// The entry.
+    pub entry: Entry,
+    /// Why its last delivery failed, cut to 1,000 characters.
+    pub error: String,
+}
+
+impl Parked {
+    /// For stores: a parked entry with these fields.
+    pub fn new(entry: Entry, error: String) -> Self {
+        Self { entry, error }
+    }
+}
+
+impl<S: CursorStore> Reader<S> {
+    /// A relay that keeps its place in the durable cursor with this name.
+    pub fn relay(&self, cursor: &str) -> Relay<S> {
+        let (first_pause, longest_pause) = (Duration::from_millis(100), Duration::from_secs(30));
+        Relay {
+            reader: self.clone(),
+            cursor: cursor.to_owned(),
+            first_pause,
+            longest_pause,
+            park_after: None,
+        }
+    }
+}
+
+impl<S: CursorStore> Relay<S> {
+    /// The pause after a failed delivery doubles from `first` to `longest`. The defaults are 100 ms and 30 s.
+    pub fn back_off(self, first: Duration, longest: Duration) -> Self {
+        Self { first_pause: first.min(longest), longest_pause: longest, ..self }
+    }
+
+    /// After this many failures in a row, [parks](crate::Plimsoll::parked) an entry and goes on with the next.
+    /// The default is to try for ever, which keeps the order. The count starts again with each holder.
+    pub fn park_after(self, failures: u32) -> Self {
+        Self { park_after: Some(failures), ..self }
+    }
+
+    /// Delivers until the future is dropped. It waits out failures of the store, and returns only an error that
+    /// [lasts](Error::is_lasting).
+    pub async fn run<F, E>(self, mut deliver: impl FnMut(Entry) -> F) -> Result<Infallible>
+    where
+        F: Future<Output = Result<(), E>>,
+        E: Into<BoxError>,
+    {
+        let (mut held, mut trouble) = (None, Trouble::new("relay entries"));
+        loop {
+            let round = async {
+                let cursor = match held {
+                    Some(ref cursor) => cursor,
+                    None => held.insert(self.reader.cursor(&self.cursor).await?),
+                };
+                self.relay_batch(cursor, &mut deliver).await
+            };
+            match Box::pin(round).await {
+                Err(error) if error.is_lasting() => return Err(error),
+                Err(Error::CursorLost(_)) => held = None,
+                result => {
+                    if trouble.note(&self.reader.driver, result).is_none() {
+                        tokio::time::sleep(self.reader.driver.options.poll_interval * 10).await;
+                    }
+                }
+            }
+        }
+    }
+
+    async fn relay_batch<F, E>(&self, cursor: &Cursor<S>, deliver: &mut impl FnMut(Entry) -> F) -> Result<()>
+    where
+        F: Future<Output = Result<(), E>>,
+        E: Into<BoxError>,
+    {
+        let batch = cursor.next_batch().await?;
+        let (mut delivered, mut acknowledged) = (batch.after, Instant::now());
+        for entry in batch.entries {
+            let span = tracing::debug_span!("deliver", cursor = %cursor.tenure.name, id = %entry.id);
+            let (mut failures, mut pause) = (0, self.first_pause);
+            while let Err(error) = deliver(entry.clone()).instrument(span.clone()).await.map_err(Into::into) {
+                cursor.ack(delivered).await?;
+                failures += 1;
+                let gives_up = self.park_after.is_some_and(|limit| failures >= limit);
+                note_failure(cursor, &entry, &error, gives_up).await?;
+                if gives_up {
+                    break;
+                }
+                cursor.tenure.while_held(async { Ok(tokio::time::sleep(pause).await) }).await?;
+                pause = self.longest_pause.min(pause.saturating_mul(2));
+            }
+            delivered = entry.id.position();
+            if acknowledged.elapsed() >= ACK_INTERVAL {
+                cursor.ack(delivered).await?;
+                acknowledged = Instant::now();
+            }
+        }
+        cursor.ack(batch.position).await
+    }
+}
+
+async fn note_failure<S: CursorStore>(
+    cursor: &Cursor<S>,
+    entry: &Entry,
+    error: &BoxError,
+    park: bool,
+) -> Result<()> {
+    let (tenure, driver) = (&cursor.tenure, &cursor.tenure.reader.driver);
+    // Databases do not store NUL as text.
+    let error: String =
+        with_causes(&**error).chars().filter(|&letter| letter != '\0').take(LONGEST_ERROR).collect();
+    let next = if park { "parking it" } else { "trying again" };
+    tracing::warn!(stream = %driver.stream, cursor = %tenure.name, ?error, "cannot deliver {}; {next}", entry.id);
+    if park
+        && !driver
+            .store
+            .park(&driver.stream, &tenure.name, tenure.term, Parked::new(entry.clone(), error))
+            .await?
+    {
+        return Err(tenure.end());
+    }
+    metrics::count_failed_delivery(&driver.stream, &tenure.name, park);
+    Ok(())
+}
+
+impl<S> fmt::Debug for Relay<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Relay")
+            .field("cursor", &self.cursor)
+            .field("park_after", &self.park_after)
+            .finish_non_exhaustive()
+    }
+}

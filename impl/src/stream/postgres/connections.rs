@@ -1,0 +1,229 @@
+//! Runs statements on pooled connections, and believes no answer of a server whose history has changed.
+//!
+//! Statements are unnamed and leave nothing behind in their session, as PgBouncer's transaction mode needs.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
+use futures_util::TryStreamExt;
+use futures_util::future::join_all;
+use plimsoll_spec::stream::{Refusal, ServerState, Witness};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout_at};
+use tokio_postgres::Row;
+
+use super::address::{Address, Socket};
+use super::schema::{self, Schema};
+use super::statement::{Columns, Statement, Value, statement};
+use crate::{Error, Result};
+
+const UPKEEP_TIMEOUT: Duration = Duration::from_secs(5);
+/// No WAL page is smaller.
+const WAL_PAGE: u64 = 1024;
+
+/// Each has connections of its own, so that none can starve another.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    /// Appends, reads and cursors.
+    Data,
+    /// The three batches: polls, renewals and settling. They never wait for long.
+    Upkeep,
+    /// Joins, evictions and the leases of cursors.
+    Members,
+}
+
+#[derive(Clone)]
+pub struct Connections {
+    server: Arc<Server>,
+    pools: [Pool<Connector>; 3],
+    timeout: Duration,
+    runtime: Handle,
+}
+
+struct Server {
+    address: Address,
+    schema: Schema,
+    /// A refusal is for good: only a new handle has not seen what was lost.
+    witness: Mutex<Result<Option<Witness>, Refusal>>,
+}
+
+struct Connector(Arc<Server>);
+
+struct Connection {
+    socket: Socket,
+    /// The SQL counts on a new snapshot for each statement, which the role's default may not give.
+    must_set_isolation: bool,
+}
+
+pub struct Answer<const N: usize> {
+    pub rows: [Vec<Row>; N],
+    pub server: ServerState,
+}
+
+impl Connections {
+    pub fn new(address: Address, schema: Schema, for_data: usize, timeout: Duration) -> Result<Self> {
+        let server = Arc::new(Server { address, schema, witness: Mutex::new(Ok(None)) });
+        let pool =
+            |size| Pool::builder(Connector(server.clone())).max_size(size).build().map_err(Error::store);
+        Ok(Self { pools: [pool(for_data)?, pool(3)?, pool(2)?], server, timeout, runtime: Handle::current() })
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.server.schema
+    }
+
+    pub async fn run(&self, lane: Lane, statement: Statement) -> Result<Vec<Row>> {
+        let [rows] = self.run_all(lane, [statement]).await?.rows;
+        Ok(rows)
+    }
+
+    /// For a statement that answers with one row.
+    pub async fn one(&self, lane: Lane, statement: Statement) -> Result<Row> {
+        only(self.run(lane, statement).await?)
+    }
+
+    /// Runs statements one after another, in one round trip.
+    pub async fn run_all<const N: usize>(&self, lane: Lane, statements: [Statement; N]) -> Result<Answer<N>> {
+        self.exchange(lane, statements).await?
+    }
+
+    /// For a write of a user's, which must not be called failed if it has run.
+    pub async fn write(&self, statement: Statement) -> Result<Row> {
+        let [rows] = self.exchange(Lane::Data, [statement]).await?.map_err(Error::in_doubt)?.rows;
+        only(rows)
+    }
+
+    /// Notes that a commit which this process has seen lies at this place in the WAL.
+    pub fn rely_on(&self, server: ServerState, lsn: u64) {
+        if let Ok(witness) = &mut *self.server.witness() {
+            witness.get_or_insert(Witness::new(server)).note(server, lsn);
+        }
+    }
+
+    /// The inner error means that the statements were sent to a server that cannot be believed.
+    async fn exchange<const N: usize>(
+        &self,
+        lane: Lane,
+        statements: [Statement; N],
+    ) -> Result<Result<Answer<N>>> {
+        let patience =
+            if matches!(lane, Lane::Data) { self.timeout } else { self.timeout.min(UPKEEP_TIMEOUT) };
+        let deadline = Instant::now() + patience.min(Duration::from_secs(u32::MAX.into()));
+        let late = move || format!("no answer within {patience:?}");
+        // Boxed, or connecting would make every caller's future large and deeply nested.
+        let connection = match timeout_at(deadline, Box::pin(Pool::get(&self.pools[lane as usize]))).await {
+            Ok(Ok(connection)) => connection,
+            Ok(Err(PoolError::Backend(error))) => return Err(error),
+            Ok(Err(_)) => return Err(Error::Closed("store")),
+            Err(_) => return Err(Error::Unreachable(late().into())),
+        };
+        // A task, so that a caller who goes away does not hand on a connection that is still busy.
+        let server = self.server.clone();
+        let exchange = self.runtime.spawn(async move {
+            let answer = timeout_at(deadline, server.exchange(&connection, statements)).await;
+            if answer.is_err() {
+                drop(Object::take(connection));
+            }
+            answer.unwrap_or_else(|_| Err(Error::store(late())))
+        });
+        exchange.await.map_err(Error::store)?
+    }
+}
+
+impl Server {
+    async fn exchange<const N: usize>(
+        &self,
+        connection: &Connection,
+        statements: [Statement; N],
+    ) -> Result<Result<Answer<N>>> {
+        let witness = self.witness().clone()?;
+        let wraps = connection.must_set_isolation && N > 0;
+        let begin = wraps.then(|| statement!("BEGIN ISOLATION LEVEL READ COMMITTED"));
+        let (commit, look) =
+            (wraps.then(|| statement!("COMMIT")), statement!("SELECT * FROM plimsoll.server_state()"));
+        // Each is sent when it is first polled, and so few are polled in order.
+        let answers = join_all(begin.into_iter().chain(statements).chain(commit).chain([look]).map(
+            |statement| async move {
+                let (sql, values) =
+                    (self.schema.qualify(statement.sql), statement.values.iter().map(Value::bind));
+                connection
+                    .socket
+                    .client
+                    .query_typed_raw(&sql, values.collect::<Vec<_>>())
+                    .await?
+                    .try_collect()
+                    .await
+            },
+        ));
+        let mut answers: Vec<Result<Vec<Row>, _>> = answers.await;
+
+        let looked = answers.pop().unwrap_or(Ok(Vec::new())).map_err(Error::from).and_then(only);
+        let checked = looked.and_then(|row| self.check(witness, &row));
+        let mut rows = match answers.into_iter().collect::<Result<Vec<_>, _>>() {
+            Ok(rows) => rows.into_iter().skip(wraps.into()),
+            // A changed history explains the failure better than the statement's own error can.
+            Err(error) => {
+                return checked.err().filter(Error::is_lasting).map(Err).ok_or_else(|| error.into());
+            }
+        };
+        let rows = std::array::from_fn(|_| rows.next().unwrap_or_default());
+        Ok(checked.map(|server| Answer { rows, server }))
+    }
+
+    fn check(&self, before: Option<Witness>, row: &Row) -> Result<ServerState> {
+        schema::is_behind(row.column(0)?)?;
+        let server = ServerState {
+            tables: row.column(1)?,
+            run: row.column(2)?,
+            timeline: row.column(3)?,
+            end: row.column(4)?,
+            recovered_to: row.nullable(5)?,
+        };
+        // A synchronous standby may lack what is on the primary's disk and has not been acknowledged, so there
+        // only commits count. And a flush that ends at a page may end inside a record, which a crash cuts off.
+        let is_relied_on = !row.column::<bool>(6)? && !server.end.is_multiple_of(WAL_PAGE);
+        let mut witness = self.witness();
+        if let Some(Err(refusal)) = before.map(|before| before.check(server)) {
+            *witness = Err(refusal);
+        }
+        let witness = witness.as_mut().map_err(|refusal| refusal.clone())?;
+        witness.get_or_insert(Witness::new(server)).note(server, if is_relied_on { server.end } else { 0 });
+        Ok(server)
+    }
+
+    fn witness(&self) -> MutexGuard<'_, Result<Option<Witness>, Refusal>> {
+        self.witness.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Manager for Connector {
+    type Type = Connection;
+    type Error = Error;
+
+    /// Checks the server before anything is written to it.
+    async fn create(&self) -> Result<Connection> {
+        self.0.witness().clone()?;
+        let open = async {
+            let socket = self.0.address.connect(None).await?;
+            let look = "SELECT current_setting('default_transaction_isolation') <> 'read committed'";
+            let must_set_isolation = socket.client.query_typed_one(look, &[]).await?.column(0)?;
+            let connection = Connection { socket, must_set_isolation };
+            self.0.exchange(&connection, []).await?.map(|_| connection)
+        };
+        open.await
+            .map_err(|error| if let Error::Store(cause) = error { Error::Unreachable(cause) } else { error })
+    }
+
+    async fn recycle(&self, connection: &mut Connection, _: &Metrics) -> RecycleResult<Error> {
+        if connection.socket.client.is_closed() {
+            Err(RecycleError::message("it was closed"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub fn only(mut rows: Vec<Row>) -> Result<Row> {
+    rows.pop().ok_or_else(|| Error::store("a statement gave no row"))
+}

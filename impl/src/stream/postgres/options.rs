@@ -1,0 +1,110 @@
+//! How to connect to a PostgreSQL store.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Postgres;
+use super::address::Address;
+use super::connections::Connections;
+use super::notify::Notify;
+use super::schema::Schema;
+use crate::stream::bus::remote::RemoteBus;
+use crate::{Error, Result};
+
+/// How to connect to a [`Postgres`] store.
+#[derive(Clone)]
+#[must_use]
+pub struct PostgresOptions {
+    schema: String,
+    migrate: bool,
+    connections: usize,
+    timeout: Duration,
+    listen_url: Option<String>,
+}
+
+impl Default for PostgresOptions {
+    fn default() -> Self {
+        Self {
+            schema: "plimsoll".into(),
+            migrate: true,
+            connections: 8,
+            timeout: Duration::from_secs(30),
+            listen_url: None,
+        }
+    }
+}
+
+impl PostgresOptions {
+    /// The schema for plimsoll's tables and functions, and the name of its NOTIFY channel. It may have lowercase
+    /// letters, digits and `_`. The default is `plimsoll`.
+    pub fn schema(self, schema: &str) -> Self {
+        Self { schema: schema.to_owned(), ..self }
+    }
+
+    /// Whether to create the schema, or bring it up to date. The default is yes. Any number of processes may
+    /// do so at once.
+    pub fn migrate(self, migrate: bool) -> Self {
+        Self { migrate, ..self }
+    }
+
+    /// The most connections for appends, reads and cursors. The default is 8. Leases and polls have up to five
+    /// more, and the bus two. Each is opened when it is first needed.
+    pub fn connections(self, connections: usize) -> Self {
+        Self { connections, ..self }
+    }
+
+    /// How long a statement may take, from asking for a connection to its answer. The default is 30 s. Leases
+    /// and polls get 5 s at most.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Where the bus connects, if not to the store's own URL. LISTEN does not work through PgBouncer's
+    /// transaction mode, so name the server itself here. Without that, nodes behind it poll.
+    pub fn listen_url(self, url: &str) -> Self {
+        Self { listen_url: Some(url.to_owned()), ..self }
+    }
+
+    /// The SQL that creates the schema or brings it up to date, for an administrator to run. Running it
+    /// again changes nothing.
+    pub fn migration_sql(&self) -> Result<String> {
+        Ok(Schema::named(&self.schema)?.script())
+    }
+
+    /// Connects to the database at a `postgres://` URL. `docs/operations.md` lists the URL's parameters.
+    #[tracing::instrument(level = "debug", skip_all)]
+    pub async fn connect(self, url: &str) -> Result<Postgres> {
+        if self.connections == 0 || self.timeout.is_zero() {
+            return Err(Error::Invalid(
+                "a store needs at least one connection, and some time to answer".into(),
+            ));
+        }
+        let schema = Schema::named(&self.schema)?;
+        let (url, listen_url) = (url.to_owned(), self.listen_url);
+        // Certificates are read from files.
+        let parse = move || {
+            Ok::<_, Error>((Address::parse(&url)?, listen_url.as_deref().map(Address::parse).transpose()?))
+        };
+        let (address, listen_at) = tokio::task::spawn_blocking(parse).await.map_err(Error::store)??;
+
+        let prepare = async { schema.prepare(&address.connect(None).await?.client, self.migrate).await };
+        tokio::time::timeout(self.timeout, prepare)
+            .await
+            .map_err(|late| Error::Unreachable(late.into()))??;
+        let bus = RemoteBus::new(Notify::new(listen_at.unwrap_or_else(|| address.clone()), schema.clone()))?;
+        Ok(Postgres::new(Connections::new(address, schema, self.connections, self.timeout)?, Arc::new(bus)))
+    }
+}
+
+/// Without the URL, which may hold a password.
+impl fmt::Debug for PostgresOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PostgresOptions")
+            .field("schema", &self.schema)
+            .field("migrate", &self.migrate)
+            .field("connections", &self.connections)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
+    }
+}

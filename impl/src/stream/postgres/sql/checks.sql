@@ -1,0 +1,95 @@
+-- What the server and a sequence must be like. The library turns these codes into its errors:
+--   PL001 the set-up is unsuitable   PL002 the call is invalid   PL003 the cursor has another holder
+
+CREATE FUNCTION plimsoll.refuse(code text, message text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE USING ERRCODE = code, MESSAGE = message;
+END $$;
+
+CREATE FUNCTION plimsoll.now_ms() RETURNS bigint LANGUAGE sql AS
+$$ SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint $$;
+
+-- Otherwise a reader could get a row that a crash or a failover then takes back, and its ID would come again.
+CREATE FUNCTION plimsoll.require_durable_commits() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('fsync') = 'off' THEN
+        PERFORM plimsoll.refuse('PL001', 'commits are not durable, because fsync is off; set fsync = on');
+    ELSIF current_setting('synchronous_commit') = 'off'
+       OR current_setting('synchronous_commit') = 'local' AND current_setting('synchronous_standby_names') <> '' THEN
+        PERFORM plimsoll.refuse('PL001', format(
+            'commits are not durable, because synchronous_commit is %s; run ALTER ROLE %I SET synchronous_commit = on',
+            current_setting('synchronous_commit'), session_user));
+    END IF;
+END $$;
+
+CREATE FUNCTION plimsoll.require_ordered(sequence_ regclass, sign_ integer) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    problem text;
+BEGIN
+    SELECT CASE
+        WHEN seqcache > 1 THEN format('has CACHE %s, so IDs would be handed out out of order; '
+            'run ALTER SEQUENCE %s CACHE 1', seqcache, sequence_)
+        WHEN seqcycle THEN format('has CYCLE, so IDs would come again; run ALTER SEQUENCE %s NO CYCLE', sequence_)
+        WHEN relpersistence <> 'p' THEN format('is not logged, so a crash would reset it; '
+            'run ALTER SEQUENCE %s SET LOGGED', sequence_)
+        WHEN seqincrement * sign_ < 0 THEN format('counts against its stream; '
+            'run ALTER SEQUENCE %s INCREMENT %s', sequence_, sign_)
+    END INTO problem FROM pg_sequence JOIN pg_class ON pg_class.oid = seqrelid WHERE seqrelid = sequence_;
+    IF NOT FOUND OR problem IS NOT NULL THEN
+        PERFORM plimsoll.refuse('PL001', format('sequence %s %s', sequence_,
+            coalesce(problem, 'is not a sequence, or was dropped; restore it')));
+    END IF;
+END $$;
+
+-- The last value handed out. A sequence that is unused since it was made or set shows its next value instead.
+CREATE FUNCTION plimsoll.value_of(sequence_ regclass, sign_ integer) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    value bigint := pg_sequence_last_value(sequence_);
+BEGIN
+    IF value IS NULL THEN
+        EXECUTE format('SELECT last_value - CASE WHEN is_called THEN 0 ELSE $1 END FROM %s', sequence_)
+            INTO value USING sign_;
+    END IF;
+    RETURN value;
+END $$;
+
+CREATE FUNCTION plimsoll.require_beyond(sequence_ regclass, sign_ integer, id bigint, what text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF plimsoll.value_of(sequence_, sign_)::numeric * sign_ < id::numeric * sign_ THEN
+        PERFORM plimsoll.refuse('PL001', format('sequence %s is behind %s, which has reached %s; run SELECT setval(%L, %s)',
+            sequence_, what, id, sequence_, id));
+    END IF;
+END $$;
+
+-- The rule of pg_terminate_backend.
+CREATE FUNCTION plimsoll.require_may_end(evictor text, holder text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM pg_roles e, pg_roles h WHERE e.rolname = evictor AND h.rolname = holder AND NOT (
+            has_function_privilege(e.oid, 'pg_terminate_backend(integer, bigint)', 'EXECUTE')
+            AND (e.rolsuper OR NOT h.rolsuper)
+            AND (pg_has_role(e.oid, h.oid, 'USAGE') OR pg_has_role(e.oid, 'pg_signal_backend', 'USAGE')))
+    ) THEN
+        PERFORM plimsoll.refuse('PL001', format('role %1$I may not end the backends of role %2$I, so it could not '
+            'evict a dead writer; give every writer one role that may execute pg_terminate_backend, '
+            'or run GRANT pg_signal_backend TO %1$I', evictor, holder));
+    END IF;
+END $$;
+
+-- Sent behind each of the library's statements, so that no answer of a changed server is believed.
+CREATE FUNCTION plimsoll.server_state(
+    OUT version bigint, OUT tables bigint, OUT run bigint, OUT timeline bigint,
+    OUT flushed bigint, OUT recovered_to bigint, OUT has_synchronous_standby boolean
+) LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_is_in_recovery() THEN
+        RAISE read_only_sql_transaction;
+    END IF;
+    SELECT v.version, v.tableoid INTO version, tables FROM plimsoll.version v;
+    run := date_part('epoch', pg_postmaster_start_time()) * 1e6;
+    timeline := ('x' || left(pg_walfile_name(pg_current_wal_flush_lsn()), 8))::bit(32)::bigint;
+    flushed := pg_current_wal_flush_lsn() - '0/0';
+    recovered_to := pg_last_wal_replay_lsn() - '0/0';
+    has_synchronous_standby := current_setting('synchronous_standby_names') <> '';
+END $$;

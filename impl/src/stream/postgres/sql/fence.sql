@@ -1,0 +1,48 @@
+-- A fence is an advisory lock. Each transaction that it covers holds it shared, so pg_locks shows exactly
+-- which backends stand in the way of closing it. All locks end with their transaction, as PgBouncer needs.
+--
+--   a writer's fence   key # incarnation            one write          hashint8extended(attempt, fence)
+--   a cursor's fence   hashtextextended(name, ~key) an ordering key    hashtextextended(name, key)
+--   trimming           key                          an idempotency key hashtextextended(name, key # 1)
+--   an open ID, only to show in `status`: ~key # abs(id)
+
+CREATE VIEW plimsoll.advisory_locks AS
+SELECT classid::bigint << 32 | objid::bigint AS lock, mode = 'ShareLock' AS shared, pid, virtualtransaction
+FROM pg_locks
+WHERE locktype = 'advisory' AND objsubid = 1 AND granted
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+
+CREATE FUNCTION plimsoll.prepared_name(virtualtransaction_ text) RETURNS text LANGUAGE sql AS $$
+    SELECT gid FROM pg_locks JOIN pg_prepared_xacts ON transaction = transactionid
+    WHERE virtualtransaction = virtualtransaction_ AND pid IS NULL LIMIT 1
+$$;
+
+-- Returns once no transaction inside the fence can commit, and keeps new ones out until this one ends.
+-- Ending a backend does not roll back a COMMIT that has begun, so only getting the lock counts.
+CREATE FUNCTION plimsoll.close_fence(fence bigint, patience_ms integer) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    holders text[];
+    prepared text;
+BEGIN
+    IF pg_try_advisory_xact_lock(fence) THEN
+        RETURN;
+    END IF;
+    SELECT array_agg(virtualtransaction), max(plimsoll.prepared_name(virtualtransaction)) FILTER (WHERE pid IS NULL)
+        INTO holders, prepared FROM plimsoll.advisory_locks WHERE lock = fence AND shared;
+    IF prepared IS NOT NULL THEN
+        PERFORM plimsoll.refuse('PL001', format('prepared transaction %1$L holds the fence; '
+            'run COMMIT PREPARED %1$L or ROLLBACK PREPARED %1$L', prepared));
+    END IF;
+    IF patience_ms > 0 THEN
+        BEGIN
+            PERFORM set_config('lock_timeout', patience_ms::text, true);
+            PERFORM pg_advisory_xact_lock(fence);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+        END;
+    END IF;
+    PERFORM pg_terminate_backend(pid) FROM plimsoll.advisory_locks
+        WHERE lock = fence AND shared AND virtualtransaction = ANY (holders);
+    PERFORM set_config('lock_timeout', '500', true);
+    PERFORM pg_advisory_xact_lock(fence);
+END $$;

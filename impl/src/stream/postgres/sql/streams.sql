@@ -1,0 +1,173 @@
+-- Creating a stream, over the log or over a user's table.
+
+-- A stream's rows, as the FROM of a query with the columns id and at.
+CREATE FUNCTION plimsoll.rows_of(s plimsoll.streams) RETURNS text LANGUAGE sql AS $$
+    SELECT CASE WHEN s.source IS NULL THEN format('(SELECT id, at FROM plimsoll.log WHERE stream = %s) r', s.key)
+        ELSE format('(SELECT %I AS id, %s::timestamptz AS at FROM %s) r',
+                    s.id_column, coalesce(quote_ident(s.time_column), 'NULL'), s.source) END
+$$;
+
+CREATE FUNCTION plimsoll.require_sound(s plimsoll.streams) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    first_id bigint;
+    last_id bigint;
+    source text := coalesce('table ' || s.source, 'its log');
+BEGIN
+    IF s.source IS NOT NULL AND NOT EXISTS (SELECT FROM pg_class WHERE oid = s.source) THEN
+        PERFORM plimsoll.refuse('PL001', format('the table of stream %L was dropped', s.name));
+    ELSIF row_security_active(s.source) THEN
+        PERFORM plimsoll.refuse('PL001', format('row security would hide rows of %s from readers; '
+            'use a role that bypasses it', source));
+    END IF;
+    PERFORM plimsoll.require_ordered(s.sequence, s.sign);
+    EXECUTE format(CASE s.sign WHEN 1 THEN 'SELECT min(id), max(id) FROM %s' ELSE 'SELECT max(id), min(id) FROM %s' END,
+        plimsoll.rows_of(s)) INTO first_id, last_id;
+    IF sign(first_id) <> s.sign THEN
+        PERFORM plimsoll.refuse('PL001', format('%s has ID %s, which no reader would get; '
+            'a stream''s IDs move away from zero, so renumber that row', source, first_id));
+    END IF;
+    PERFORM plimsoll.require_beyond(s.sequence, s.sign, coalesce(last_id, 0), source);
+END $$;
+
+-- `s` lacks its key, and its sequence if it is to get a new one.
+CREATE FUNCTION plimsoll.create_stream(s plimsoll.streams, seen bigint, members jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    start bigint;
+BEGIN
+    s.key := hashtextextended(gen_random_uuid()::text, 0) & 9223372036854775807;
+    s.guarded := false;
+    IF s.sequence IS NULL THEN
+        EXECUTE format('SELECT greatest(max(id), 1) + 1 FROM %s', plimsoll.rows_of(s)) INTO start;
+        EXECUTE format('CREATE SEQUENCE plimsoll.ids_%s INCREMENT %s START %s', to_hex(s.key), s.sign, start * s.sign);
+        s.sequence := 'plimsoll.ids_' || to_hex(s.key);
+        -- Readers look at its value. Only those who may use the schema can reach it.
+        EXECUTE format('GRANT SELECT ON SEQUENCE %s TO PUBLIC', s.sequence);
+    END IF;
+    PERFORM plimsoll.require_sound(s);
+    INSERT INTO plimsoll.streams SELECT s.*;
+    INSERT INTO plimsoll.progress VALUES (s.key, seen);
+    PERFORM plimsoll.add_member(s.key, member) FROM jsonb_array_elements(members) member;
+END $$;
+
+-- Finding a stream only reads.
+CREATE FUNCTION plimsoll.open_stream(name_ text, history_ bigint, sign_ integer, seen bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    s plimsoll.streams;
+BEGIN
+    IF NOT EXISTS (SELECT FROM plimsoll.streams WHERE name = name_) THEN
+        PERFORM pg_advisory_xact_lock(hashtextextended(name_, 'plimsoll.streams'::regclass::bigint));
+    END IF;
+    SELECT * INTO s FROM plimsoll.streams WHERE name = name_;
+    IF NOT FOUND THEN
+        s := ROW (NULL, name_, history_, sign_, NULL, 0, NULL, NULL, NULL, NULL);
+        PERFORM plimsoll.create_stream(s, seen, '[]');
+        RETURN;
+    END IF;
+    PERFORM plimsoll.require_sound(s);
+    IF s.guarded AND NOT plimsoll.has_guard(s.source) THEN
+        PERFORM plimsoll.refuse('PL001', format('the guard of table %s was dropped or disabled; adopt the table again',
+            s.source));
+    END IF;
+END $$;
+
+CREATE FUNCTION plimsoll.has_guard(source regclass) RETURNS boolean LANGUAGE sql AS $$
+    SELECT count(*) = 2 FROM pg_trigger
+    WHERE tgrelid = source AND tgname IN ('plimsoll_guard_insert', 'plimsoll_guard_update') AND tgenabled IN ('O', 'A')
+$$;
+
+-- Makes a stream of a user's table, unless it is that already. `members` holds readers back until the guard stands.
+CREATE FUNCTION plimsoll.adopt(
+    name_ text, history_ bigint, epoch_ bigint, members jsonb,
+    table_ text, id_column_ text, time_column_ text, sequence_ text
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    s plimsoll.streams := ROW (NULL, name_, history_, 1, to_regclass(sequence_), epoch_,
+                               to_regclass(table_), id_column_, time_column_, NULL);
+    other plimsoll.streams;
+    id pg_attribute;
+    problem text;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended(name_, 'plimsoll.streams'::regclass::bigint));
+    SELECT * INTO id FROM pg_attribute WHERE attrelid = s.source AND attname = id_column_ AND NOT attisdropped;
+    problem := CASE
+        WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = s.source AND relkind IN ('r', 'p'))
+            THEN format('there is no table %L', table_)
+        WHEN id IS NULL THEN format('table %s has no column %L', s.source, id_column_)
+        WHEN id.atttypid NOT IN ('bigint'::regtype, 'integer'::regtype, 'smallint'::regtype)
+            THEN format('column %I of table %s is not an integer', id_column_, s.source)
+        WHEN EXISTS (SELECT FROM pg_class WHERE oid = s.source AND relpersistence <> 'p')
+            THEN format('table %1$s is not logged, so a crash would empty it; run ALTER TABLE %1$s SET LOGGED', s.source)
+        -- A unique index of a partitioned table has to include the partition key.
+        WHEN NOT EXISTS (SELECT FROM pg_index JOIN pg_class ON pg_class.oid = indrelid
+                         WHERE indrelid = s.source AND indisunique AND indisvalid AND indpred IS NULL
+                           AND indkey[0] = id.attnum AND (indnkeyatts = 1 OR relkind = 'p'))
+            THEN format('each row needs an ID of its own; run CREATE UNIQUE INDEX ON %s (%I)', s.source, id_column_)
+        WHEN time_column_ IS NOT NULL AND NOT EXISTS (
+                SELECT FROM pg_attribute WHERE attrelid = s.source AND attname = time_column_
+                   AND atttypid IN ('timestamptz'::regtype, 'timestamp'::regtype, 'date'::regtype))
+            THEN format('table %s has no timestamp column %L', s.source, time_column_)
+        WHEN sequence_ IS NOT NULL AND s.sequence IS NULL THEN format('there is no sequence %L', sequence_)
+    END;
+    IF problem IS NOT NULL THEN
+        PERFORM plimsoll.refuse('PL001', problem);
+    END IF;
+
+    s.sequence := coalesce(s.sequence, pg_get_serial_sequence(s.source::text, id_column_)::regclass, (
+        SELECT refobjid FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
+        JOIN pg_sequence ON refclassid = 'pg_class'::regclass AND seqrelid = refobjid
+        WHERE adrelid = s.source AND adnum = id.attnum LIMIT 1));
+    s.sign := coalesce((SELECT sign(seqincrement) FROM pg_sequence WHERE seqrelid = s.sequence), 1);
+
+    SELECT * INTO other FROM plimsoll.streams WHERE name = name_ OR source = s.source OR sequence = s.sequence
+    ORDER BY name <> name_ LIMIT 1;
+    IF NOT FOUND THEN
+        PERFORM plimsoll.create_stream(s, 0, members);
+    ELSIF other.name <> name_ THEN
+        PERFORM plimsoll.refuse('PL001', format('%s belongs to stream %L, and neither stream would know the '
+            'other''s open IDs; use that stream, or give this one a table and a sequence of its own',
+            CASE WHEN other.source = s.source THEN 'table ' || s.source ELSE 'sequence ' || s.sequence END, other.name));
+    ELSIF (other.source, other.id_column, other.sequence)
+          IS DISTINCT FROM (s.source, s.id_column, coalesce(s.sequence, other.sequence)) THEN
+        PERFORM plimsoll.refuse('PL001', format('stream %L exists, over %s; choose another name', name_,
+            CASE WHEN other.source IS NULL THEN 'the log'
+                 ELSE format('column %I of table %s and sequence %s', other.id_column, other.source, other.sequence) END));
+    ELSE
+        UPDATE plimsoll.streams SET time_column = time_column_ WHERE key = other.key AND time_column_ <> coalesce(time_column, '');
+    END IF;
+END $$;
+
+CREATE FUNCTION plimsoll.reject() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE check_violation USING
+        MESSAGE = format('table %s belongs to plimsoll stream %L, and this transaction did not take the row''s ID from it',
+                         TG_RELID::regclass, TG_ARGV[0]),
+        HINT = 'Readers could miss the row. Take its ID through a plimsoll writer.';
+END $$;
+
+-- Creating the triggers waits for every transaction that has written the table, so afterwards no outsider can commit.
+CREATE FUNCTION plimsoll.guard(name_ text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    s plimsoll.streams;
+    is_foreign text;
+BEGIN
+    SELECT * INTO s FROM plimsoll.streams WHERE name = name_;
+    IF s.guarded AND plimsoll.has_guard(s.source) THEN
+        RETURN;
+    END IF;
+    is_foreign := format($if$(NEW.%I::bigint <@ nullif(current_setting(%L, true), '')::int8multirange) IS NOT TRUE$if$,
+        s.id_column, 'plimsoll_ids.s' || to_hex(s.key));
+    -- Every other insert queues behind this lock.
+    PERFORM set_config('lock_timeout', '2s', true);
+    EXECUTE format('CREATE OR REPLACE TRIGGER plimsoll_guard_insert AFTER INSERT ON %s FOR EACH ROW '
+        'WHEN (%s) EXECUTE FUNCTION plimsoll.reject(%L)', s.source, is_foreign, name_);
+    EXECUTE format('CREATE OR REPLACE TRIGGER plimsoll_guard_update AFTER UPDATE OF %1$I ON %2$s FOR EACH ROW '
+        'WHEN (NEW.%1$I IS DISTINCT FROM OLD.%1$I AND %3$s) EXECUTE FUNCTION plimsoll.reject(%4$L)',
+        s.id_column, s.source, is_foreign, name_);
+    PERFORM plimsoll.require_sound(s);
+    UPDATE plimsoll.streams SET guarded = true WHERE key = s.key;
+EXCEPTION WHEN lock_not_available THEN
+    PERFORM plimsoll.refuse('PL001', format('a long transaction keeps table %s from getting its guard; '
+        'adopt it again when that has ended', s.source));
+END $$;

@@ -1,0 +1,173 @@
+-- Taking IDs, and telling how a write ended.
+
+-- Passes the fence, then takes `count_` values unless they were `reserved`. The IDs are null if the writer
+-- has gone. Unless it is only `reserving`, this transaction is from now on the one that commits the write.
+CREATE FUNCTION plimsoll.take(
+    key_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, reserved bigint[], ordering_key text,
+    reserving boolean, OUT ids bigint[], OUT epoch bigint, OUT writer text, OUT role text, OUT xid xid
+) LANGUAGE plpgsql AS $$
+DECLARE
+    w record;
+    is_settled boolean := false;
+    is_ordered boolean;
+BEGIN
+    PERFORM plimsoll.require_durable_commits(), pg_advisory_xact_lock_shared(key_ # incarnation_),
+            pg_advisory_xact_lock(hashint8extended(attempt_, key_ # incarnation_));
+    -- An older snapshot may show a writer that has gone. Locking its row fails if it has.
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        PERFORM FROM plimsoll.writers WHERE stream = key_ AND incarnation = incarnation_ FOR KEY SHARE;
+        IF NOT FOUND THEN
+            PERFORM plimsoll.refuse('40001', 'the writer is not in the roster as of this transaction''s snapshot');
+        END IF;
+    END IF;
+    SELECT sequence, sign, floor, writers.name, writers.role INTO w
+    FROM plimsoll.streams LEFT JOIN plimsoll.writers ON stream = key AND incarnation = incarnation_ WHERE key = key_;
+    IF NOT FOUND THEN
+        PERFORM plimsoll.refuse('PL002', 'the transaction is in another database than the stream');
+    ELSIF w.name IS NULL THEN
+        RETURN;
+    END IF;
+    writer := w.name;
+    role := w.role;
+
+    -- Before the IDs, or the later of two writes could hold the lower one.
+    IF ordering_key IS NOT NULL THEN
+        PERFORM pg_advisory_xact_lock(hashtextextended(ordering_key, key_));
+    END IF;
+    ids := reserved;
+    IF ids IS NULL THEN
+        ids := ARRAY[nextval(w.sequence)];
+        IF count_ > 1 THEN
+            ids := ids || ARRAY(SELECT nextval(w.sequence) FROM generate_series(2, count_));
+        END IF;
+        IF ids[1]::numeric * w.sign <= w.floor::numeric * w.sign THEN
+            PERFORM plimsoll.refuse('PL001', format('sequence %s has gone back to %s; run `plimsoll new-history`',
+                w.sequence, ids[1]));
+        END IF;
+    END IF;
+    IF reserving THEN
+        -- A commit that wrote nothing would not make the values durable.
+        INSERT INTO plimsoll.reservations VALUES (key_, incarnation_, attempt_, ids[1]);
+    ELSE
+        INSERT INTO plimsoll.writes VALUES (key_, incarnation_, attempt_, ids) ON CONFLICT DO NOTHING RETURNING xmin INTO xid;
+        is_settled := NOT FOUND;
+    END IF;
+
+    -- A later snapshot: the epoch must be newer than the values. And had the row that rules this write out been
+    -- swept before the insert, `oldest_attempt` shows it by now.
+    SELECT streams.epoch, is_settled OR attempt_ < oldest_attempt, seqcache = 1 AND NOT seqcycle
+    INTO epoch, is_settled, is_ordered
+    FROM plimsoll.streams JOIN plimsoll.writers ON stream = key JOIN pg_sequence ON seqrelid = sequence
+    WHERE key = key_ AND incarnation = incarnation_;
+    IF is_settled THEN
+        PERFORM plimsoll.refuse('PL002', 'the write has been committed or given up already');
+    ELSIF NOT is_ordered THEN
+        PERFORM plimsoll.require_ordered(w.sequence, w.sign);
+    END IF;
+END $$;
+
+-- `take` in a user's transaction. Its epoch may come from an old snapshot, so it is not returned.
+CREATE FUNCTION plimsoll.take_for_user(
+    key_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, reserved bigint[], ordering_key text
+) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    taken record := plimsoll.take(key_, incarnation_, attempt_, count_, reserved, ordering_key, false);
+    held text := 'plimsoll_ids.s' || to_hex(key_);
+BEGIN
+    IF taken.ids IS NULL THEN
+        RETURN NULL;
+    ELSIF taken.role <> session_user THEN
+        PERFORM plimsoll.require_may_end(taken.role, session_user);
+    END IF;
+    -- Rolling back to a savepoint drops the fence. Only a guard notices if the IDs are used after that.
+    IF taken.xid <> pg_current_xact_id()::xid THEN
+        PERFORM plimsoll.refuse('PL002', 'IDs cannot be taken inside a savepoint, since rolling back to it would '
+            'leave them unfenced; take them before the savepoint, or adopt the table so that a guard checks them')
+        FROM plimsoll.streams WHERE key = key_ AND NOT guarded;
+    END IF;
+    -- The guard reads this setting. Like the locks, it is undone with a savepoint.
+    PERFORM pg_advisory_xact_lock_shared(~key_ # abs(taken.ids[1])),
+            set_config(held, (coalesce(nullif(current_setting(held, true), ''), '{}')::int8multirange
+                              + range_agg(int8range(id, id, '[]')))::text, true)
+    FROM unnest(taken.ids) id;
+    RETURN to_json(taken.ids);
+END $$;
+
+-- One round trip and one commit. If the idempotency key is known, answers with the write that used it.
+CREATE FUNCTION plimsoll.append(
+    key_ bigint, incarnation_ bigint, attempt_ bigint, reserved bigint[], entries bytea[],
+    ordering_key text, idempotency_key text, digest_ bytea,
+    OUT ids bigint[], OUT epoch bigint, OUT earlier_writer bigint, OUT earlier_digest bytea
+) LANGUAGE plpgsql AS $$
+DECLARE
+    taken record;
+BEGIN
+    IF idempotency_key IS NOT NULL THEN
+        -- Inside the fence, so that evicting a dead holder of the key frees it.
+        PERFORM pg_advisory_xact_lock_shared(key_ # incarnation_);
+        PERFORM pg_advisory_xact_lock(hashtextextended(idempotency_key, key_ # 1));
+        -- An update, so that this commit waits for a standby that the first may not have reached.
+        UPDATE plimsoll.idempotency_keys k SET digest = digest WHERE stream = key_ AND key = idempotency_key
+        RETURNING k.ids, incarnation, digest INTO ids, earlier_writer, earlier_digest;
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    taken := plimsoll.take(key_, incarnation_, attempt_, cardinality(entries), reserved, ordering_key, false);
+    ids := taken.ids;
+    epoch := taken.epoch;
+    IF ids IS NULL THEN
+        RETURN;
+    END IF;
+    INSERT INTO plimsoll.log (stream, id, incarnation, writer, data)
+    SELECT key_, unnest(ids), incarnation_, taken.writer, unnest(entries);
+    IF idempotency_key IS NOT NULL THEN
+        INSERT INTO plimsoll.idempotency_keys
+        VALUES (key_, idempotency_key, digest_, incarnation_, ids[cardinality(ids)], ids);
+    END IF;
+END $$;
+
+-- Tells how each write ended, and rules out those that have not. It never waits: a write whose transaction
+-- is still running is 'open'. The snapshot that shows a commit also has an epoch that is newer than its IDs.
+CREATE FUNCTION plimsoll.settle(keys bigint[], incarnations bigint[], attempts bigint[])
+RETURNS TABLE (outcome text, ids bigint[], epoch bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    t record;
+    -- A commit whose backend was ended while it waited for the standby is visible, and may not have got there.
+    must_write boolean := current_setting('synchronous_standby_names') <> '';
+BEGIN
+    FOR t IN
+        SELECT asked.*,
+               (SELECT w.ids FROM plimsoll.writes w
+                WHERE (w.stream, w.incarnation, w.attempt) = (asked.key, asked.incarnation, asked.attempt)),
+               (SELECT s.epoch FROM plimsoll.streams s WHERE s.key = asked.key)
+        FROM unnest(keys, incarnations, attempts) AS asked (key, incarnation, attempt)
+    LOOP
+        ids := t.ids;
+        epoch := t.epoch;
+        IF ids IS NOT NULL THEN
+            outcome := 'committed';
+        ELSIF NOT pg_try_advisory_xact_lock(hashint8extended(t.attempt, t.key # t.incarnation)) THEN
+            outcome := 'open';
+        ELSE
+            SELECT w.ids, s.epoch, CASE
+                WHEN w.ids IS NOT NULL THEN 'committed'
+                WHEN EXISTS (SELECT FROM plimsoll.writers WHERE (stream, incarnation) = (t.key, t.incarnation))
+                  OR EXISTS (SELECT FROM plimsoll.departed WHERE (stream, incarnation) = (t.key, t.incarnation)) THEN 'aborted'
+                ELSE 'forgotten' END
+            INTO ids, epoch, outcome
+            FROM plimsoll.streams s
+            LEFT JOIN plimsoll.writes w ON (w.stream, w.incarnation, w.attempt) = (t.key, t.incarnation, t.attempt)
+            WHERE s.key = t.key;
+            IF outcome = 'aborted' THEN
+                INSERT INTO plimsoll.writes VALUES (t.key, t.incarnation, t.attempt, NULL) ON CONFLICT DO NOTHING;
+            END IF;
+        END IF;
+        IF must_write AND outcome = 'committed' THEN
+            UPDATE plimsoll.writes SET attempt = attempt
+            WHERE (stream, incarnation, attempt) = (t.key, t.incarnation, t.attempt);
+            must_write := NOT FOUND;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;

@@ -1,0 +1,102 @@
+//! What durable cursors and trimming need of a database.
+
+use plimsoll_spec::Name;
+use plimsoll_spec::stream::{Bookmark, Id, Millis, Move, Position, Term};
+
+use super::Store;
+use crate::{Parked, Result};
+
+/// A [`Store`] that also keeps cursors, and can delete old entries. Each method is one transaction, and one
+/// that answers `false` has changed nothing.
+pub trait CursorStore: Store {
+    /// A cursor as of one snapshot.
+    fn cursor(&self, stream: &Name, cursor: &Name) -> impl Future<Output = Result<CursorState>> + Send;
+
+    /// Creates, replaces or deletes a cursor, if it still is `old` and would not move to before the last
+    /// trimmed ID. Afterwards no move of the old term can commit. Deleting takes the parked entries with it.
+    fn replace_cursor(
+        &self,
+        stream: &Name,
+        cursor: &Name,
+        old: Option<Bookmark>,
+        new: Option<Bookmark>,
+    ) -> impl Future<Output = Result<bool>> + Send;
+
+    /// Renews the lease of `term` if `keep`, and otherwise ends it. False if the term has no lease.
+    fn renew_cursor(
+        &self,
+        stream: &Name,
+        cursor: &Name,
+        term: Term,
+        keep: bool,
+    ) -> impl Future<Output = Result<bool>> + Send;
+
+    /// Stores what [`Bookmark::after`] gives.
+    fn move_cursor(
+        &self,
+        stream: &Name,
+        cursor: &Name,
+        step: Move,
+    ) -> impl Future<Output = Result<bool>> + Send;
+
+    /// Keeps a copy of an entry, in place of any earlier one, if the cursor still has `term`.
+    fn park(
+        &self,
+        stream: &Name,
+        cursor: &Name,
+        term: Term,
+        parked: Parked,
+    ) -> impl Future<Output = Result<bool>> + Send;
+
+    /// A cursor's first `limit` parked entries.
+    fn parked(
+        &self,
+        stream: &Name,
+        cursor: &Name,
+        limit: u32,
+    ) -> impl Future<Output = Result<Vec<Parked>>> + Send;
+
+    /// Deletes a parked entry. False if there is none.
+    fn unpark(&self, stream: &Name, cursor: &Name, id: Id) -> impl Future<Output = Result<bool>> + Send;
+
+    /// The first `limit` entries, as far as they are at or before `through`.
+    fn oldest(
+        &self,
+        stream: &Name,
+        through: Position,
+        limit: u32,
+    ) -> impl Future<Output = Result<Oldest>> + Send;
+
+    /// Deletes the entries up to `through` and their idempotency keys, notes it as the last trimmed ID, and
+    /// counts the entries. `None` if a cursor has not passed it, unless `force`.
+    fn trim(
+        &self,
+        stream: &Name,
+        through: Id,
+        force: bool,
+    ) -> impl Future<Output = Result<Option<u64>>> + Send;
+}
+
+/// The answer to [`CursorStore::cursor`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CursorState {
+    /// The cursor, if there is one.
+    pub bookmark: Option<Bookmark>,
+    /// The stream's last trimmed ID.
+    pub trimmed: Position,
+    /// The time by the store's clock.
+    pub now: Millis,
+}
+
+/// The answer to [`CursorStore::oldest`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Oldest {
+    /// Each entry's ID and time, in stream order.
+    pub entries: Vec<(Id, Option<Millis>)>,
+    /// The stream's cursors.
+    pub cursors: Vec<(Name, Position)>,
+    /// Whether the stream's entries have times.
+    pub is_timed: bool,
+    /// The time by the store's clock.
+    pub now: Millis,
+}
