@@ -8,7 +8,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{append, check, check_trace, explore, mutants, replay, status, tail};
+use commands::{
+    adopt, append, check, check_trace, cursor, evict, explore, mutants, new_history, replay, schema, status,
+    tail, trim,
+};
 
 /// Streams that many writers commit to out of order, and the model that checks them.
 #[derive(Parser)]
@@ -32,6 +35,13 @@ enum Command {
     Append(append::Append),
     Tail(tail::Tail),
     Status(status::Status),
+    Evict(evict::Evict),
+    #[command(subcommand, visible_alias = "cursors")]
+    Cursor(cursor::Cursor),
+    Trim(trim::Trim),
+    Adopt(adopt::Adopt),
+    NewHistory(new_history::NewHistory),
+    Schema(schema::Schema),
 }
 
 /// How a command that ran to its end came out.
@@ -44,7 +54,14 @@ enum Verdict {
 /// Public only so that the tests of another package can build the same program.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    let command = Arguments::parse().command;
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        Err(mistake) if mistake.use_stderr() => {
+            _ = write!(io::stderr(), "{}", terminal::without_passwords(&mistake.to_string()));
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
     let warnings = tracing_subscriber::filter::LevelFilter::WARN;
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
@@ -53,7 +70,10 @@ pub fn main() -> ExitCode {
         .without_time()
         .init();
     // A check that could not print its verdict has not passed.
-    let only_lists = matches!(command, Command::Mutants(_) | Command::Tail(_) | Command::Status(_));
+    let only_lists = matches!(
+        command,
+        Command::Mutants(_) | Command::Tail(_) | Command::Status(_) | Command::Cursor(_) | Command::Schema(_)
+    );
     let result = match command {
         Command::Check(command) => command.run(),
         Command::Mutants(command) => command.run(),
@@ -63,6 +83,12 @@ pub fn main() -> ExitCode {
         Command::Append(command) => block_on(command.run()),
         Command::Tail(command) => block_on(command.run()),
         Command::Status(command) => block_on(command.run()),
+        Command::Evict(command) => block_on(command.run()),
+        Command::Cursor(command) => block_on(command.run()),
+        Command::Trim(command) => block_on(command.run()),
+        Command::Adopt(command) => block_on(command.run()),
+        Command::NewHistory(command) => block_on(command.run()),
+        Command::Schema(command) => command.run(),
     };
     match result {
         Ok(Verdict::Fine) => ExitCode::SUCCESS,

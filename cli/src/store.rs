@@ -1,44 +1,130 @@
-//! The STORE argument.
+//! The arguments that name a store, a stream and a bus.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use plimsoll::{Name, Options, Plimsoll, Sqlite};
+use plimsoll::bus::{LocalBus, RedisBus};
+use plimsoll::store::Store;
+use plimsoll::{Name, Options, Plimsoll, Postgres, Sqlite, StreamStatus};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct StoreArgument {
-    /// The store: the path of a SQLite file
+    /// The path of a SQLite file, or a postgres:// URL; its password may be in PGPASSWORD
     store: PathBuf,
+    /// The PostgreSQL schema that holds the store
+    #[arg(long, value_name = "NAME", default_value = "plimsoll")]
+    schema: String,
+    #[arg(skip)]
+    listen_url: Option<String>,
 }
 
+#[derive(clap::Args)]
+pub struct StreamArgument {
+    #[command(flatten)]
+    pub store: StoreArgument,
+    /// The stream's name
+    #[arg(value_parser = stream_name)]
+    pub stream: Name,
+}
+
+#[derive(clap::Args)]
+pub struct BusArgument {
+    /// How to hear other processes: `poll`, a redis:// URL, or a postgres:// URL to LISTEN at [default: the store]
+    #[arg(long, value_name = "BUS")]
+    bus: Option<String>,
+    /// The Redis channel
+    #[arg(long, value_name = "NAME", default_value = "plimsoll", requires = "bus")]
+    channel: String,
+}
+
+pub enum Opened {
+    Sqlite(Plimsoll<Sqlite>),
+    Postgres(Plimsoll<Postgres>),
+}
+
+/// Opens a store, runs `$work` on it and closes it. A macro, because a closure cannot be generic over the store.
+macro_rules! on_store {
+    ($store:expr, $create:expr, $options:expr, |$db:ident| $work:expr) => {{
+        let result: anyhow::Result<_> = match $store.open($create, $options).await? {
+            $crate::store::Opened::Postgres($db) => async { $work }.await,
+            $crate::store::Opened::Sqlite($db) => {
+                let result = async { $work }.await;
+                $db.store().close().await;
+                result
+            }
+        };
+        result
+    }};
+}
+pub(crate) use on_store;
+
 impl StoreArgument {
-    /// Opens the store, runs `work` and closes it.
-    pub async fn with<T>(
-        &self,
-        create: bool,
-        options: Options,
-        work: impl AsyncFnOnce(&Plimsoll<Sqlite>) -> Result<T>,
-    ) -> Result<T> {
-        // A URL may hold a password, so it is not repeated.
-        if self.store.to_string_lossy().contains("://") {
-            bail!("the store must be the path of a SQLite file, not a URL");
-        }
+    pub async fn open(&self, create: bool, options: Options) -> Result<Opened> {
         options.validate()?;
+        let text = self.store.to_string_lossy();
+        if is_postgres(&text) {
+            let settings = Postgres::options().schema(&self.schema).migrate(create);
+            let settings = self.listen_url.iter().fold(settings, |settings, url| settings.listen_url(url));
+            return Ok(Opened::Postgres(Plimsoll::with_options(settings.connect(&text).await?, options)?));
+        }
+        // It may hold a password, so it is not repeated, nor made the name of a file.
+        if text.contains("://") || text.contains("password=") || text.contains("dbname=") {
+            bail!("the store must be the path of a SQLite file or a postgres:// URL");
+        }
         let store = match Sqlite::options().create(create).open(&self.store).await {
             Err(error @ plimsoll::Error::NotAStore { .. }) => bail!(error),
             opened => opened.with_context(|| format!("cannot open {:?}", self.store))?,
         };
-        let result = async { work(&Plimsoll::with_options(store.clone(), options)?).await }.await;
-        store.close().await;
-        result
+        Ok(Opened::Sqlite(Plimsoll::with_options(store, options)?))
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        is_postgres(&self.store.to_string_lossy())
     }
 }
 
-/// The library would create a missing stream, but for a reader in a shell it is likelier a typing error.
-pub async fn missing_stream(db: &Plimsoll<Sqlite>, stream: &Name) -> Result<Option<String>> {
-    let streams: Vec<_> = db.status().await?.into_iter().map(|status| status.stream).collect();
-    let known: Vec<_> = streams.iter().take(10).map(Name::to_string).collect();
+impl BusArgument {
+    pub fn apply(&self, store: &StoreArgument, options: Options) -> Result<(StoreArgument, Options)> {
+        let mut store = store.clone();
+        let options = match self.bus.as_deref() {
+            None => options,
+            Some("poll") => options.bus(LocalBus::default()),
+            Some(url) if url.starts_with("redis") => options.bus(RedisBus::new(url, &self.channel)?),
+            Some(url) if is_postgres(url) && store.is_postgres() => {
+                store.listen_url = Some(url.to_owned());
+                options
+            }
+            Some(_) => {
+                bail!("--bus takes `poll`, a redis:// URL, or for a PostgreSQL store a postgres:// URL")
+            }
+        };
+        Ok((store, options))
+    }
+}
+
+/// A stream's status, or a sentence on which streams there are. The library would create a missing stream,
+/// but in a shell it is likelier a typing error.
+pub async fn find_stream(db: &Plimsoll<impl Store>, stream: &Name) -> Result<Result<StreamStatus, String>> {
+    let streams = db.status().await?;
+    let known: Vec<_> = streams.iter().take(10).map(|status| status.stream.to_string()).collect();
     let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
     let more = if streams.len() > 10 { " and more" } else { "" };
-    Ok((!streams.contains(stream)).then(|| format!("the store has no stream {stream}; it has {known}{more}")))
+    let found = streams.into_iter().find(|status| status.stream == *stream);
+    Ok(found.ok_or_else(|| format!("the store has no stream {stream}; it has {known}{more}")))
+}
+
+pub async fn require_stream(db: &Plimsoll<impl Store>, stream: &Name) -> Result<StreamStatus> {
+    find_stream(db, stream).await?.map_err(anyhow::Error::msg)
+}
+
+fn is_postgres(text: &str) -> bool {
+    text.starts_with("postgres://") || text.starts_with("postgresql://")
+}
+
+/// With the arguments swapped, a password would be stored as a name.
+fn stream_name(text: &str) -> Result<Name> {
+    if is_postgres(text) {
+        bail!("the store comes first, and then the stream");
+    }
+    Ok(text.parse()?)
 }

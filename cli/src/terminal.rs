@@ -39,7 +39,27 @@ fn steers_a_terminal(letter: char) -> bool {
 pub fn error_text(error: &anyhow::Error) -> String {
     let mut causes: Vec<_> = error.chain().map(ToString::to_string).collect();
     causes.dedup_by(|cause, effect| cause.ends_with(effect.as_str()));
-    printable(causes.join(": ").as_bytes())
+    printable(without_passwords(&causes.join(": ")).as_bytes())
+}
+
+/// A URL that was typed in the wrong place would otherwise come back in the error. This looks at the
+/// arguments, since only they show where a password with odd characters ends.
+pub fn without_passwords(text: &str) -> String {
+    let mut text = text.to_owned();
+    for argument in std::env::args_os() {
+        let argument = argument.to_string_lossy();
+        let login =
+            argument.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')).map(|(login, _)| login);
+        let parameter = argument.find("password=").map(|start| &argument[start..]);
+        for (secret, mask) in
+            [(login.filter(|login| login.contains(':')), "***"), (parameter, "password=***")]
+        {
+            if let Some(secret) = secret {
+                text = text.replace(secret, mask).replace(&secret.escape_debug().to_string(), mask);
+            }
+        }
+    }
+    text
 }
 
 /// `1,234,567`.

@@ -1,14 +1,16 @@
 //! `plimsoll append`
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use plimsoll::{MAX_ENTRY_BYTES, Name, Options, Sqlite, Writer};
+use plimsoll::store::Store;
+use plimsoll::{MAX_ENTRY_BYTES, Name, Options, Plimsoll, Writer};
 use tokio::sync::mpsc;
 
-use crate::store::StoreArgument;
+use crate::store::{BusArgument, StreamArgument, on_store};
 use crate::{Verdict, terminal};
 
 /// Lines that have arrived already share a commit, up to this many.
@@ -20,15 +22,15 @@ const LINES_PER_COMMIT: usize = 1000;
 #[derive(clap::Args)]
 pub struct Append {
     #[command(flatten)]
-    store: StoreArgument,
-    /// The stream's name
-    stream: Name,
-    /// This writer's name in the roster [default: append-PID]
+    target: StreamArgument,
+    /// This writer's name in the roster [default: append-PID-RANDOM]
     #[arg(long, value_name = "NAME")]
     writer: Option<Name>,
     /// How long this writer keeps its name if it is killed or paused
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
     lease: Duration,
+    #[command(flatten)]
+    bus: BusArgument,
     /// Record a trace for check-trace in this folder
     #[arg(long, value_name = "FOLDER")]
     trace: Option<PathBuf>,
@@ -36,33 +38,34 @@ pub struct Append {
 
 impl Append {
     pub async fn run(self) -> Result<Verdict> {
-        let name = self.writer.map_or_else(|| format!("append-{}", std::process::id()), String::from);
-        let options = self.trace.into_iter().fold(Options::default().lease(self.lease), Options::trace);
+        let options = self.trace.iter().fold(Options::default().lease(self.lease), Options::trace);
+        let (store, options) = self.bus.apply(&self.target.store, options)?;
+        on_store!(store, true, options, |db| self.append(&db).await).map(|()| Verdict::Fine)
+    }
+
+    async fn append(&self, db: &Plimsoll<impl Store>) -> Result<()> {
+        // Processes on different machines may have the same ID.
+        let unique =
+            || format!("append-{}-{:04x}", std::process::id(), RandomState::new().hash_one(0) as u16);
+        let name = self.writer.clone().map_or_else(unique, String::from);
         let interrupted = terminal::interruption()?;
-        let work = async |db: &plimsoll::Plimsoll<_>| {
-            let writer = db.writer(self.stream.as_str(), &name).await?;
-            let appended = append_input(&writer, interrupted).await;
+        let writer = db.writer(self.target.stream.as_str(), &name).await?;
+        match append_input(&writer, interrupted).await {
             // After a locked store, leaving would only wait for the same lock again.
-            if appended
-                .as_ref()
-                .is_err_and(|error| matches!(error.downcast_ref(), Some(plimsoll::Error::Locked(_))))
-            {
-                return appended;
-            }
-            appended.and(
+            Err(error) if matches!(error.downcast_ref(), Some(plimsoll::Error::Locked(_))) => Err(error),
+            appended => appended.and(
                 writer
                     .close()
                     .await
                     .context("every line is stored, but the writer could not leave the roster"),
-            )
-        };
-        self.store.with(true, options, work).await.map(|()| Verdict::Fine)
+            ),
+        }
     }
 }
 
 /// Success means that the whole input is stored. A commit is never interrupted, so an error can say exactly
 /// how much is.
-async fn append_input(writer: &Writer<Sqlite>, interrupted: impl Future<Output = ()>) -> Result<()> {
+async fn append_input(writer: &Writer<impl Store>, interrupted: impl Future<Output = ()>) -> Result<()> {
     let (mut batches, mut stored) = (read_input(), 0);
     tokio::pin!(interrupted);
     let appended = async {

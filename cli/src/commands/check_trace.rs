@@ -12,7 +12,7 @@ use plimsoll_model::stream::{Rows, TraceChecker};
 use plimsoll_spec::stream::{Scan, TraceEvent, TraceLine};
 
 use crate::Verdict;
-use crate::store::StoreArgument;
+use crate::store::{StoreArgument, on_store};
 use crate::terminal::{printable, thousands};
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -34,27 +34,7 @@ impl CheckTrace {
         // A trace may still be growing. Only what it has before the rows are read can be held against them.
         let length = |file: PathBuf| Ok((file.metadata().with_context(|| format!("{file:?}"))?.len(), file));
         let files = self.files()?.into_iter().map(length).collect::<Result<Vec<_>>>()?;
-        let check = async |db: &plimsoll::Plimsoll<_>| {
-            let (mut logs, mut rejected, mut empty) = (BTreeMap::new(), 0, 0);
-            for (length, file) in &files {
-                let name = printable(file.as_os_str().as_encoded_bytes());
-                match check_file(file, *length, db.store(), &mut logs).await.with_context(|| name.clone())? {
-                    Ok(0) => {
-                        empty += 1;
-                        writeln!(io::stdout(), "{name}: empty")?;
-                    }
-                    Ok(lines) => writeln!(io::stdout(), "{name}: {} lines agree", thousands(lines))?,
-                    Err(problem) => {
-                        rejected += 1;
-                        writeln!(io::stdout(), "{name}: {problem}")?;
-                    }
-                }
-            }
-            ensure!(empty < files.len(), "the traces are empty, so nothing was checked");
-            writeln!(io::stdout(), "{rejected} of {} traces rejected.", files.len())?;
-            Ok(if rejected == 0 { Verdict::Fine } else { Verdict::Violation })
-        };
-        self.store.with(false, Options::default(), check).await
+        on_store!(self.store, false, Options::default(), |db| check_files(&files, db.store()).await)
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
@@ -73,6 +53,27 @@ impl CheckTrace {
         }
         Ok(files)
     }
+}
+
+async fn check_files(files: &[(u64, PathBuf)], store: &impl Store) -> Result<Verdict> {
+    let (mut logs, mut rejected, mut empty) = (BTreeMap::new(), 0, 0);
+    for (length, file) in files {
+        let name = printable(file.as_os_str().as_encoded_bytes());
+        match check_file(file, *length, store, &mut logs).await.with_context(|| name.clone())? {
+            Ok(0) => {
+                empty += 1;
+                writeln!(io::stdout(), "{name}: empty")?;
+            }
+            Ok(lines) => writeln!(io::stdout(), "{name}: {} lines agree", thousands(lines))?,
+            Err(problem) => {
+                rejected += 1;
+                writeln!(io::stdout(), "{name}: {problem}")?;
+            }
+        }
+    }
+    ensure!(empty < files.len(), "the traces are empty, so nothing was checked");
+    writeln!(io::stdout(), "{rejected} of {} traces rejected.", files.len())?;
+    Ok(if rejected == 0 { Verdict::Fine } else { Verdict::Violation })
 }
 
 /// The number of lines, or the first that is untrue. The outer error is for a file that cannot be read.
@@ -114,6 +115,10 @@ async fn read_log(store: &impl Store, stream: &Name) -> Result<(History, Rows)> 
     let (mut scan, mut rows) = (Scan::after(Position::BEGINNING), Rows::new());
     while let Some(page) = scan.plan(end) {
         let fetched = store.entries(stream, page, Limit { entries: 10_000, bytes: 16 << 20 }).await?;
+        ensure!(
+            fetched.trimmed == Position::BEGINNING,
+            "stream {stream} was trimmed, so its rows cannot be compared"
+        );
         rows.extend(fetched.entries.iter().map(|entry| (entry.id, entry.incarnation)));
         scan.complete(page, fetched.cut_at);
     }

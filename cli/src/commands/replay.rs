@@ -15,7 +15,7 @@ Headers:  writers a b | readers r | direction down | store recording | bus down 
 Writes:   request a [N] [direct] [keyed] | reserve a [N] [keyed] | write a [N] [keyed]
           take, stamp, assign, receive, land, ack, commit, abort, cut, cancel, settle: a [ID|2nd]
 Bus:      announce a r | delay a | deliver a r | lose a
-Roster:   join a [as b] [late] | renew a [late] | poll r [late] | arrive a | leave a | evict a
+Roster:   join a [as b] [late] | renew a [late] | poll r [late] | arrive a | leave a | evict a | sample
 Others:   skip N | crash a | start r | crash-store [N] | plan r | fetch r | timeout r
 Checks:   expect a upto N [min N] [max N] | expect safe N";
 

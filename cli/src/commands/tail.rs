@@ -6,34 +6,39 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use plimsoll::{Entry, Id, Name, Options, Plimsoll, Position, Reader, Sqlite};
+use plimsoll::store::CursorStore;
+use plimsoll::{Cursor, Entry, Error, Id, Name, Options, Plimsoll, Position, Reader};
 use serde::Serialize;
 
 use crate::Verdict;
-use crate::store::{StoreArgument, missing_stream};
+use crate::store::{BusArgument, StreamArgument, find_stream, on_store};
 use crate::terminal::{self, json_line, printable};
 
 /// Print a stream's persisted entries in order: ID, writer and data, separated by tabs
 ///
-/// Control characters are escaped. Use --json to get the data exactly.
+/// Control characters are escaped. Use --json to get the data exactly. For an adopted table, the writer is the
+/// table's name and the data is the row as JSON.
 #[derive(clap::Args)]
 pub struct Tail {
     #[command(flatten)]
-    store: StoreArgument,
-    /// The stream's name
-    stream: Name,
-    /// Start beyond this position
+    target: StreamArgument,
+    /// Start beyond this position [default: at the first entry that was not trimmed]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     after: Option<i64>,
     /// Start at this durable cursor, or at --after if that is further, and move it past what is printed
     #[arg(long, value_name = "NAME")]
     cursor: Option<Name>,
+    /// How long this keeps the cursor from others if it is killed or paused
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = humantime::parse_duration)]
+    lease: Duration,
     /// Wait for more entries instead of exiting
     #[arg(long, short)]
     follow: bool,
     /// Print one JSON line per entry
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    bus: BusArgument,
     /// Record a trace for check-trace in this folder
     #[arg(long, value_name = "FOLDER")]
     trace: Option<PathBuf>,
@@ -49,57 +54,110 @@ struct Line<'a> {
     data_base64: Option<String>,
 }
 
+/// How long to wait for live writers to vouch for what they have committed.
+pub const CATCH_UP: Duration = Duration::from_secs(1);
+
 impl Tail {
     pub async fn run(self) -> Result<Verdict> {
-        let options = self.trace.iter().fold(Options::default(), Options::trace);
-        let interrupted = terminal::interruption()?;
-        let work = async |db: &Plimsoll<_>| {
-            let mut started = None;
-            let result = tokio::select! {
-                () = interrupted => if self.follow { Ok(()) } else { Err(anyhow!("interrupted")) },
-                result = async { self.print(started.insert(self.reader(db).await?)).await } => result,
-            };
-            if let Some(reader) = started {
-                reader.flush_trace().await;
+        let options = self.trace.iter().fold(Options::default().lease(self.lease), Options::trace);
+        let (store, options) = self.bus.apply(&self.target.store, options)?;
+        on_store!(store, false, options, |db| self.tail(&db).await).map(|()| Verdict::Fine)
+    }
+
+    async fn tail<S: CursorStore>(&self, db: &Plimsoll<S>) -> Result<()> {
+        let (interrupted, mut reader, mut cursor) = (terminal::interruption()?, None, None);
+        let work = async {
+            let start = self.find_start(db).await?;
+            let reader = reader.insert(db.reader(self.target.stream.as_str()).await?);
+            if let Some(name) = &self.cursor {
+                cursor = Some(self.take_cursor(reader, name.as_str()).await?);
             }
-            result
+            let after = self.after.map(Position::new).max(cursor.as_ref().map(Cursor::position));
+            self.print(reader, cursor.as_ref(), after.unwrap_or(start)).await
         };
-        self.store.with(false, options, work).await.map(|()| Verdict::Fine)
+        let result = tokio::select! {
+            () = interrupted => if self.follow { Ok(()) } else { Err(anyhow!("interrupted")) },
+            result = work => result,
+        };
+        if let Some(cursor) = cursor {
+            // If this fails, the lease runs out instead.
+            _ = tokio::time::timeout(self.lease, cursor.release()).await;
+        }
+        if let Some(reader) = reader {
+            reader.flush_trace().await;
+        }
+        result
     }
 
-    async fn reader(&self, db: &Plimsoll<Sqlite>) -> Result<Reader<Sqlite>> {
-        if let Some(problem) = missing_stream(db, &self.stream).await? {
-            ensure!(self.follow, problem);
-            writeln!(io::stderr(), "{problem}. Waiting for it.")?;
-            while missing_stream(db, &self.stream).await?.is_some() {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
-        Ok(db.reader(self.stream.as_str()).await?)
-    }
-
-    async fn print(&self, reader: &Reader<Sqlite>) -> Result<()> {
-        let mut position = self.after.map_or(Position::BEGINNING, Position::new);
-        let mut cursor = None;
-        if let Some(name) = &self.cursor {
-            position = position.max(cursor.insert(reader.cursor(name.as_str()).await?).position());
-        }
-        let end = reader.refresh().await?;
+    async fn find_start(&self, db: &Plimsoll<impl CursorStore>) -> Result<Position> {
+        let mut has_waited = false;
         loop {
-            let batch = reader.read(position).await?;
+            match find_stream(db, &self.target.stream).await? {
+                Ok(status) => return Ok(status.trimmed),
+                Err(problem) => {
+                    ensure!(self.follow, problem);
+                    if !std::mem::replace(&mut has_waited, true) {
+                        writeln!(io::stderr(), "{problem}. Waiting for it.")?;
+                    }
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// With `--follow` it stands by for as long as another holder lives. Without, only for one that has died.
+    async fn take_cursor<S: CursorStore>(&self, reader: &Reader<S>, name: &str) -> Result<Cursor<S>> {
+        let held = match reader.try_cursor(name).await {
+            Err(held @ Error::CursorHeld { .. }) => held,
+            taken => return Ok(taken?),
+        };
+        writeln!(io::stderr(), "{held}. Waiting for it.")?;
+        if let Error::CursorHeld { remaining, .. } = held
+            && !self.follow
+        {
+            tokio::time::sleep(remaining + Duration::from_millis(10)).await;
+            return Ok(reader.try_cursor(name).await?);
+        }
+        Ok(reader.cursor(name).await?)
+    }
+
+    async fn print<S: CursorStore>(
+        &self,
+        reader: &Reader<S>,
+        cursor: Option<&Cursor<S>>,
+        mut position: Position,
+    ) -> Result<()> {
+        let end = if self.follow { None } else { Some(reader.catch_up(CATCH_UP).await?) };
+        loop {
+            let batch = self.patiently(async || reader.read(position).await).await?;
             let mut text = Vec::new();
             batch.entries.iter().try_for_each(|entry| self.format(&mut text, entry))?;
             tokio::task::spawn_blocking(move || io::stdout().write_all(&text))
                 .await?
                 .context("cannot print")?;
-            if let Some(cursor) = cursor.as_ref().filter(|cursor| batch.position != cursor.position()) {
-                cursor.ack(batch.position).await?;
-            }
             position = batch.position;
-            if self.follow {
-                reader.wait_beyond(position).await?;
-            } else if position >= end {
+            if let Some(cursor) = cursor {
+                self.patiently(async || cursor.ack(position).await).await?;
+            }
+            if end.is_some_and(|end| position >= end) {
                 return Ok(());
+            }
+            reader.wait_beyond(position).await?;
+            // A cursor that was lost meanwhile must not print what its next holder prints too.
+            if let Some(cursor) = cursor {
+                cursor.ack(position).await?;
+            }
+        }
+    }
+
+    /// `--follow` outlasts a restart of the server.
+    async fn patiently<T>(&self, call: impl AsyncFn() -> plimsoll::Result<T>) -> plimsoll::Result<T> {
+        loop {
+            match call().await {
+                Err(Error::Store(_) | Error::Unreachable(_)) if self.follow => {
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+                result => return result,
             }
         }
     }

@@ -1,0 +1,57 @@
+//! `plimsoll adopt`
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail, ensure};
+use plimsoll::{Options, Table};
+
+use crate::Verdict;
+use crate::store::{Opened, StreamArgument};
+
+/// Make a stream of a PostgreSQL table, and guard the table against inserts that do not go through plimsoll
+///
+/// From then on, psql and older deployments can no longer insert into it. To switch over without stopping
+/// them, run this with --rolling, deploy the new writers, and run it again without.
+#[derive(clap::Args)]
+pub struct Adopt {
+    #[command(flatten)]
+    target: StreamArgument,
+    /// The table, as in SQL
+    table: String,
+    /// The column that holds the IDs
+    #[arg(long, value_name = "NAME", default_value = "id")]
+    id_column: String,
+    /// The timestamp column, for trimming by age
+    #[arg(long, value_name = "NAME")]
+    time_column: Option<String>,
+    /// The sequence that the IDs come from [default: the column's own, or else a new one]
+    #[arg(long, value_name = "NAME")]
+    sequence: Option<String>,
+    /// Put up no guard yet; readers wait until one stands
+    #[arg(long)]
+    rolling: bool,
+}
+
+impl Adopt {
+    pub async fn run(self) -> Result<Verdict> {
+        let (store, stream) = (&self.target.store, &self.target.stream);
+        let refusal = "a SQLite table is adopted by the program that writes it, through the library";
+        ensure!(store.is_postgres(), refusal);
+        let Opened::Postgres(db) = store.open(true, Options::default()).await? else { bail!(refusal) };
+
+        let table = Table::new(&self.table, &self.id_column);
+        let table = self.time_column.as_deref().into_iter().fold(table, Table::time_column);
+        let table = self.sequence.as_deref().into_iter().fold(table, Table::sequence);
+        if self.rolling {
+            db.begin_adoption(stream.as_str(), table).await?;
+            writeln!(
+                io::stdout(),
+                "Writers can join stream {stream}. Readers wait until you run this without --rolling."
+            )?;
+        } else {
+            db.adopt(stream.as_str(), table).await?;
+            writeln!(io::stdout(), "Table {:?} is guarded, and its rows are stream {stream}.", self.table)?;
+        }
+        Ok(Verdict::Fine)
+    }
+}

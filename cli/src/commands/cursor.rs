@@ -1,0 +1,137 @@
+//! `plimsoll cursor`
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use plimsoll::store::CursorStore;
+use plimsoll::{CursorStatus, Id, Name, Options, Plimsoll, Position};
+
+use crate::Verdict;
+use crate::store::{StreamArgument, on_store, require_stream};
+use crate::terminal::{json_line, printable};
+
+/// List, reset and delete durable cursors, and see what they have parked
+#[derive(clap::Subcommand)]
+pub enum Cursor {
+    /// List a stream's cursors
+    List {
+        #[command(flatten)]
+        target: StreamArgument,
+        /// Print one JSON line per cursor
+        #[arg(long)]
+        json: bool,
+    },
+    /// Move a cursor forward or back, or create it; a live holder loses it
+    Reset {
+        #[command(flatten)]
+        cursor: CursorArgument,
+        /// Its consumer goes on beyond this position: a number, `start` or `end`
+        #[arg(long, value_name = "POSITION", allow_negative_numbers = true, value_parser = place)]
+        to: Place,
+    },
+    /// Delete a cursor and its parked entries, so that it no longer holds trimming back
+    Delete(CursorArgument),
+    /// Print the entries that a relay has given up on: ID, error and data
+    Parked {
+        #[command(flatten)]
+        cursor: CursorArgument,
+        /// Print this many at most
+        #[arg(long, value_name = "N", default_value = "100")]
+        limit: u32,
+    },
+    /// Forget a parked entry that has been dealt with
+    Unpark {
+        #[command(flatten)]
+        cursor: CursorArgument,
+        /// The entry's ID
+        #[arg(allow_negative_numbers = true)]
+        id: std::num::NonZeroI64,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct CursorArgument {
+    #[command(flatten)]
+    target: StreamArgument,
+    /// The cursor's name
+    cursor: Name,
+}
+
+#[derive(Clone, Copy)]
+pub enum Place {
+    Start,
+    At(Position),
+    End,
+}
+
+impl Cursor {
+    pub async fn run(self) -> Result<Verdict> {
+        let (Self::List { target, .. }
+        | Self::Reset { cursor: CursorArgument { target, .. }, .. }
+        | Self::Delete(CursorArgument { target, .. })
+        | Self::Parked { cursor: CursorArgument { target, .. }, .. }
+        | Self::Unpark { cursor: CursorArgument { target, .. }, .. }) = &self;
+        on_store!(target.store, false, Options::default(), |db| self.perform(&db, &target.stream).await)?;
+        Ok(Verdict::Fine)
+    }
+
+    async fn perform(&self, db: &Plimsoll<impl CursorStore>, stream: &Name) -> Result<()> {
+        let (status, stream, out) = (require_stream(db, stream).await?, stream.as_str(), &mut io::stdout());
+        match self {
+            Self::List { json: true, .. } => {
+                status.consumers.iter().try_for_each(|cursor| json_line(out, cursor))?
+            }
+            Self::List { .. } if status.consumers.is_empty() => writeln!(out, "The stream has no cursors.")?,
+            Self::List { .. } => status.consumers.iter().try_for_each(|cursor| print_cursor(out, cursor))?,
+            Self::Reset { cursor: CursorArgument { cursor, .. }, to } => {
+                let position = match *to {
+                    Place::Start => None,
+                    Place::At(position) => Some(position),
+                    Place::End => Some(db.reader(stream).await?.catch_up(super::tail::CATCH_UP).await?),
+                };
+                let position = db.reset_cursor(stream, cursor.as_str(), position).await?;
+                let was = status.cursors.get(cursor).map_or("is new".into(), |old| format!("was at {old}"));
+                writeln!(out, "Cursor {cursor} {was}, and is now at {position}.")?;
+            }
+            Self::Delete(CursorArgument { cursor, .. }) => {
+                ensure!(
+                    db.delete_cursor(stream, cursor.as_str()).await?,
+                    "the stream has no cursor {cursor}"
+                );
+                writeln!(out, "Deleted cursor {cursor}.")?;
+            }
+            Self::Parked { cursor: CursorArgument { cursor, .. }, limit } => {
+                ensure!(status.cursors.contains_key(cursor), "the stream has no cursor {cursor}");
+                for parked in db.parked(stream, cursor.as_str(), *limit).await? {
+                    let (error, data) = (printable(parked.error.as_bytes()), printable(&parked.entry.data));
+                    writeln!(out, "{}\t{error}\t{data}", parked.entry.id)?;
+                }
+            }
+            Self::Unpark { cursor: CursorArgument { cursor, .. }, id } => {
+                ensure!(
+                    db.unpark(stream, cursor.as_str(), Id::from(*id)).await?,
+                    "cursor {cursor} has not parked ID {id}"
+                );
+                writeln!(out, "Forgot parked entry {id}.")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn print_cursor(out: &mut impl Write, status: &CursorStatus) -> io::Result<()> {
+    let holder = if status.held { "held" } else { "not held" };
+    let parked = if status.parked == 0 { String::new() } else { format!(", {} parked", status.parked) };
+    writeln!(out, "cursor {}: at {}, {} behind, {holder}{parked}", status.cursor, status.position, status.lag)
+}
+
+fn place(text: &str) -> Result<Place, &'static str> {
+    match text {
+        "start" => Ok(Place::Start),
+        "end" => Ok(Place::End),
+        _ => text
+            .parse()
+            .map(|number| Place::At(Position::new(number)))
+            .map_err(|_| "it is not a number, `start` or `end`"),
+    }
+}

@@ -1,0 +1,30 @@
+//! `plimsoll evict`
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use plimsoll::{Name, Options};
+
+use crate::Verdict;
+use crate::store::{StreamArgument, on_store};
+
+/// Remove a writer from a stream's roster now, and so free the IDs that it holds
+///
+/// Its open transactions get a second to end, and then their backends are ended. Nothing that it committed is
+/// lost. If it is alive, it joins again with its next write.
+#[derive(clap::Args)]
+pub struct Evict {
+    #[command(flatten)]
+    target: StreamArgument,
+    /// The writer's name, as `plimsoll status` shows it
+    writer: Name,
+}
+
+impl Evict {
+    pub async fn run(self) -> Result<Verdict> {
+        let (stream, writer) = (self.target.stream.as_str(), self.writer.as_str());
+        on_store!(self.target.store, false, Options::default(), |db| Ok(db.evict(stream, writer).await?))?;
+        writeln!(io::stdout(), "Evicted writer {}.", self.writer)?;
+        Ok(Verdict::Fine)
+    }
+}

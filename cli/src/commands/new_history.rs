@@ -1,0 +1,41 @@
+//! `plimsoll new-history`
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use plimsoll::{Name, Options, Position};
+
+use crate::Verdict;
+use crate::store::{StoreArgument, on_store};
+
+/// Go on after a restore, or a failover that lost commits
+///
+/// It fences every writer and makes every earlier token invalid. Entries and durable cursors stay. Restart every
+/// process afterwards.
+#[derive(clap::Args)]
+pub struct NewHistory {
+    #[command(flatten)]
+    store: StoreArgument,
+    /// The stream [default: every stream]
+    stream: Option<Name>,
+    /// Hand out no ID up to this position, say because other systems have seen the lost ones
+    #[arg(long, value_name = "N", allow_negative_numbers = true, requires = "stream")]
+    beyond: Option<i64>,
+}
+
+impl NewHistory {
+    pub async fn run(self) -> Result<Verdict> {
+        let beyond = self.beyond.map_or(Position::BEGINNING, Position::new);
+        on_store!(self.store, false, Options::default(), |db| {
+            let streams = match &self.stream {
+                Some(stream) => vec![stream.clone()],
+                None => db.status().await?.into_iter().map(|status| status.stream).collect(),
+            };
+            for stream in streams {
+                db.new_history(stream.as_str(), beyond).await?;
+                writeln!(io::stdout(), "Stream {stream} has a new history.")?;
+            }
+            Ok(Verdict::Fine)
+        })
+    }
+}

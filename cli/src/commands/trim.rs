@@ -1,0 +1,61 @@
+//! `plimsoll trim`
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use plimsoll::{Options, Position};
+
+use crate::Verdict;
+use crate::store::{StreamArgument, on_store, require_stream};
+use crate::terminal::{json_line, thousands};
+
+/// Delete a stream's oldest entries, as far as every cursor has passed them
+///
+/// It works in small transactions, and can be interrupted and run again. For an adopted table it deletes the
+/// table's rows. With both conditions, an entry goes only if it meets both.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("how_far").required(true).multiple(true))]
+pub struct Trim {
+    #[command(flatten)]
+    target: StreamArgument,
+    /// Delete entries up to and including this position
+    #[arg(long, value_name = "N", allow_negative_numbers = true, group = "how_far")]
+    through: Option<i64>,
+    /// Delete entries of at least this age, such as 30d
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, group = "how_far")]
+    older_than: Option<Duration>,
+    /// Go past cursors too; their consumers then get an error until they are reset
+    #[arg(long)]
+    force: bool,
+    /// Print one JSON line
+    #[arg(long)]
+    json: bool,
+}
+
+impl Trim {
+    pub async fn run(self) -> Result<Verdict> {
+        let mut trim = plimsoll::Trim::through(Position::BEGINNING);
+        (trim.through, trim.older_than) = (self.through.map(Position::new), self.older_than.map(Into::into));
+        trim.force = self.force;
+        let done = on_store!(self.target.store, false, Options::default(), |db| {
+            require_stream(&db, &self.target.stream).await?;
+            let reader = db.reader(self.target.stream.as_str()).await?;
+            reader.catch_up(super::tail::CATCH_UP).await?;
+            Ok(reader.trim(trim).await?)
+        })?;
+
+        let out = &mut io::stdout();
+        if self.json {
+            json_line(out, &done)?;
+            return Ok(Verdict::Fine);
+        }
+        let through = done.through.map(|id| format!(", through ID {id}")).unwrap_or_default();
+        let noun = if done.entries == 1 { "entry" } else { "entries" };
+        writeln!(out, "Deleted {} {noun}{through}.", thousands(done.entries.try_into()?))?;
+        if let Some(cursor) = done.stopped_by {
+            writeln!(out, "Cursor {cursor} has not passed the next one; --force deletes it all the same.")?;
+        }
+        Ok(Verdict::Fine)
+    }
+}
