@@ -14,6 +14,11 @@ check *arguments:
 explore *arguments:
     cargo run --release -- explore {{ arguments }}
 
+# Strike real servers with 1,000 faults while a million entries are written; try `--seed N`
+chaos *arguments:
+    cargo build --release --package plimsoll-tests --bins
+    cargo run --release --package plimsoll-tests --bin chaos -- {{ arguments }}
+
 # Run rustfmt, clippy and rustdoc
 lint:
     .ci/lint

@@ -1,11 +1,10 @@
 //! A real SQLite store with one fault planted between it and the driver.
 
-use std::sync::Arc;
-
 use plimsoll::store::{
-    Change, Epoch, Fetched, Grant, Limit, Millis, Outcome, Page, Roster, Store, Survey, Ticket,
+    Append, Appended, Bookmark, Change, CursorState, CursorStore, Epoch, Fetched, Grant, Limit, Millis, Move,
+    Oldest, Outcome, Page, Roster, Store, Survey, Term, Ticket,
 };
-use plimsoll::{Error, Incarnation, Name, Position, Result, Sqlite};
+use plimsoll::{Error, Id, Incarnation, Name, Parked, Position, Result, Sqlite};
 
 /// What goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,8 +23,14 @@ pub enum StoreFault {
     TrustsTheSequence,
     /// A page that was cut short does not say so.
     HidesShortPages,
-    /// A cursor stands wherever it was last told to.
+    /// An append ignores its idempotency key.
+    ForgetsKeys,
+    /// A cursor moves from wherever it stands.
     RewindsCursors,
+    /// Any holder moves a cursor.
+    IgnoresTerms,
+    /// Trimming is always forced.
+    TrimsPastCursors,
 }
 
 /// The store.
@@ -57,14 +62,14 @@ impl Store for FaultyStore {
         Ok(grant)
     }
 
-    async fn append(
-        &self,
-        stream: &Name,
-        ticket: Ticket,
-        reserved: Option<Grant>,
-        entries: Arc<[Vec<u8>]>,
-    ) -> Result<Grant> {
-        match (self.1, self.0.append(stream, ticket, reserved.clone(), entries).await) {
+    async fn sequence(&self, stream: &Name) -> Result<Position> {
+        self.0.sequence(stream).await
+    }
+
+    async fn append(&self, stream: &Name, ticket: Ticket, mut append: Append) -> Result<Appended> {
+        append.idempotency_key.take_if(|_| self.1 == StoreFault::ForgetsKeys);
+        let reserved = append.reserved.clone().map(Appended::Now);
+        match (self.1, self.0.append(stream, ticket, append).await) {
             (StoreFault::LosesReplies, Ok(_)) => Err(Error::store("connection reset")),
             (StoreFault::DeniesCommits, Ok(_)) => Err(Error::DiskFull),
             (StoreFault::HasNoFence, Err(Error::Evicted)) => reserved.ok_or(Error::Evicted),
@@ -86,15 +91,56 @@ impl Store for FaultyStore {
         Ok(fetched)
     }
 
-    async fn pass_cursor(&self, stream: &Name, cursor: &Name, position: Position) -> Result<Position> {
-        if self.1 == StoreFault::RewindsCursors {
-            Ok(position)
-        } else {
-            self.0.pass_cursor(stream, cursor, position).await
-        }
-    }
-
     async fn survey(&self) -> Result<Vec<Survey>> {
         self.0.survey().await
+    }
+}
+
+impl CursorStore for FaultyStore {
+    async fn cursor(&self, stream: &Name, cursor: &Name) -> Result<CursorState> {
+        self.0.cursor(stream, cursor).await
+    }
+
+    async fn replace_cursor(
+        &self,
+        stream: &Name,
+        cursor: &Name,
+        old: Option<Bookmark>,
+        new: Option<Bookmark>,
+    ) -> Result<bool> {
+        self.0.replace_cursor(stream, cursor, old, new).await
+    }
+
+    async fn renew_cursor(&self, stream: &Name, cursor: &Name, term: Term, keep: bool) -> Result<bool> {
+        self.0.renew_cursor(stream, cursor, term, keep).await
+    }
+
+    async fn move_cursor(&self, stream: &Name, cursor: &Name, mut step: Move) -> Result<bool> {
+        match (self.1, self.0.cursor(stream, cursor).await?.bookmark) {
+            (StoreFault::RewindsCursors, Some(stored)) => step.from = stored.position,
+            (StoreFault::IgnoresTerms, Some(stored)) => step.term = stored.term,
+            _ => {}
+        }
+        self.0.move_cursor(stream, cursor, step).await
+    }
+
+    async fn park(&self, stream: &Name, cursor: &Name, term: Term, parked: Parked) -> Result<bool> {
+        self.0.park(stream, cursor, term, parked).await
+    }
+
+    async fn parked(&self, stream: &Name, cursor: &Name, limit: u32) -> Result<Vec<Parked>> {
+        self.0.parked(stream, cursor, limit).await
+    }
+
+    async fn unpark(&self, stream: &Name, cursor: &Name, id: Id) -> Result<bool> {
+        self.0.unpark(stream, cursor, id).await
+    }
+
+    async fn oldest(&self, stream: &Name, through: Position, limit: u32) -> Result<Oldest> {
+        self.0.oldest(stream, through, limit).await
+    }
+
+    async fn trim(&self, stream: &Name, through: Id, force: bool) -> Result<Option<u64>> {
+        self.0.trim(stream, through, force || self.1 == StoreFault::TrimsPastCursors).await
     }
 }

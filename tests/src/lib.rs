@@ -1,6 +1,10 @@
 //! What the tests and their worker processes share.
 
+#[cfg(unix)]
+pub mod chaos;
 mod faulty_store;
+#[cfg(unix)]
+pub mod servers;
 
 pub use faulty_store::{FaultyStore, StoreFault};
 

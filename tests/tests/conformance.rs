@@ -23,7 +23,10 @@ async fn each_broken_promise_fails_its_test() {
         (StoreFault::ReadsEpochEarly, "a_grant_carries_the_latest_epoch"),
         (StoreFault::TrustsTheSequence, "the_roster_alone_gives_a_safe_position"),
         (StoreFault::HidesShortPages, "pages_are_exact"),
-        (StoreFault::RewindsCursors, "cursors_only_advance"),
+        (StoreFault::ForgetsKeys, "an_idempotency_key_is_used_once"),
+        (StoreFault::RewindsCursors, "a_cursor_moves_only_from_where_it_stands"),
+        (StoreFault::IgnoresTerms, "a_cursor_obeys_only_its_term"),
+        (StoreFault::TrimsPastCursors, "trimming_stops_at_cursors_and_leaves_its_mark"),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let [one, other] = two_handles(&folder).await.map(|store| FaultyStore(store, fault));

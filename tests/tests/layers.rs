@@ -60,8 +60,11 @@ fn the_model_and_the_library_share_spec_and_nothing_else_of_ours() {
 
 /// Positions and IDs have no operators, so arithmetic needs one of these to get in or out.
 #[test]
-fn the_library_unwraps_positions_only_to_store_them() {
+fn the_library_unwraps_positions_only_to_store_or_report_them() {
     let doors = [".get()", "::get)", "Position::new", "Id::new", "i64::from", ".before()", ".distance_to("];
-    assert_eq!(files_with("impl/src", &doors), [PathBuf::from("stream/sqlite/sql.rs")].into());
+    let (sqlite, postgres) =
+        ("sqlite/sql/mod.rs sqlite/sql/cursors.rs sqlite/sql/entries.rs", "postgres/statement.rs");
+    let allowed = format!("{sqlite} {postgres} metrics.rs status.rs");
+    assert_eq!(files_with("impl/src/stream", &doors), allowed.split(' ').map(PathBuf::from).collect());
     assert_eq!(files_with("impl/src", &[".get() +", ".get() -", ".get() <", ".get() >"]), [].into());
 }

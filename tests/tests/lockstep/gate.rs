@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
 use plimsoll::bus::{Announcement, BoxFuture, BoxStream, Bus, Signal};
-use plimsoll::store::{Change, Fetched, Grant, Limit, Millis, Outcome, Page, Roster, Store, Survey, Ticket};
+use plimsoll::store::{
+    Append, Appended, Change, Fetched, Grant, Limit, Millis, Outcome, Page, Roster, Store, Survey, Ticket,
+};
 use plimsoll::{Error, Incarnation, Name, Position, Result};
 use tokio::sync::{mpsc, oneshot};
 
@@ -61,8 +63,8 @@ impl Store for Gate {
         self.call(|calls| &mut calls.writes, ticket).await
     }
 
-    async fn append(&self, _: &Name, ticket: Ticket, _: Option<Grant>, _: Arc<[Vec<u8>]>) -> Result<Grant> {
-        self.call(|calls| &mut calls.writes, ticket).await
+    async fn append(&self, _: &Name, ticket: Ticket, _: Append) -> Result<Appended> {
+        self.call(|calls| &mut calls.writes, ticket).await.map(Appended::Now)
     }
 
     async fn settle(&self, _: &Name, ticket: Ticket) -> Result<Outcome> {
@@ -73,8 +75,9 @@ impl Store for Gate {
         self.call(|calls| &mut calls.fetches, page).await
     }
 
-    async fn pass_cursor(&self, _: &Name, _: &Name, _: Position) -> Result<Position> {
-        Err(Error::store("the test keeps the cursor"))
+    /// No position of the model is from the future.
+    async fn sequence(&self, _: &Name) -> Result<Position> {
+        Ok(Position::new(i64::MAX))
     }
 
     async fn survey(&self) -> Result<Vec<Survey>> {

@@ -85,7 +85,7 @@ fn bad_input_exits_with_two_and_creates_nothing() {
     shell.run("tail missing.db orders").fails_with("there is no such file");
     shell.run("status missing.db").fails_with("there is no such file");
     shell.run("append missing.db orders --lease 1ms").fails_with("the lease is 1ms");
-    let url = shell.run("append postgres://me:secret@localhost/db orders").fails_with("not a URL");
+    let url = shell.run("append mysql://me:secret@localhost/db orders").fails_with("or a postgres:// URL");
     assert!(!url.err.contains("secret"));
     assert_eq!(shell.0.path().read_dir().unwrap().count(), 0);
 

@@ -4,6 +4,7 @@
 mod browser;
 mod commands;
 mod crashes;
+mod operating;
 mod traces;
 
 use std::io::{BufRead, BufReader, Write};

@@ -1,0 +1,48 @@
+//! `just chaos`: the long run of the fault tests. It starts itself again for each worker.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use plimsoll::BoxError;
+use plimsoll_tests::chaos::{self, Programs, Worker};
+
+/// Run writers and readers on real servers under a seeded schedule of faults
+#[derive(Parser)]
+struct Arguments {
+    /// Decides which faults strike, and in which order
+    #[arg(long, default_value = "1")]
+    seed: u64,
+    /// Go on until there have been this many faults
+    #[arg(long, default_value = "1000")]
+    faults: usize,
+    /// and this many entries
+    #[arg(long, default_value = "1000000")]
+    entries: usize,
+    #[command(subcommand)]
+    role: Option<Role>,
+}
+
+#[derive(clap::Subcommand)]
+enum Role {
+    #[command(hide = true)]
+    Worker(Worker),
+}
+
+fn main() -> Result<ExitCode, BoxError> {
+    let arguments = Arguments::parse();
+    if let Some(Role::Worker(worker)) = arguments.role {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        return runtime.block_on(worker.run()).map(|()| ExitCode::SUCCESS);
+    }
+    if cfg!(not(all(has_postgres, has_redis, has_faketime))) {
+        return Err(
+            "this needs PostgreSQL, Redis and libfaketime; docs/architecture.md says how they are found"
+                .into(),
+        );
+    }
+    let chaos = std::env::current_exe()?;
+    let programs = Programs { chaos: &chaos, plimsoll: &chaos.with_file_name("plimsoll-under-test") };
+    let report = chaos::run(programs, arguments.seed, arguments.faults, arguments.entries);
+    print!("{report}");
+    Ok(if report.has_passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

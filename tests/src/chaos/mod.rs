@@ -1,0 +1,109 @@
+//! Four writer processes and two readers on real servers, under a seeded schedule of faults.
+//!
+//! There are two streams: the log, announced by Redis, and a table of the user's, announced by NOTIFY. The
+//! schedule repeats for a seed; the processes' timing does not.
+
+mod cluster;
+mod faults;
+mod reader;
+mod verdict;
+mod writer;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use plimsoll::bus::RedisBus;
+use plimsoll::{BoxError, Options, Plimsoll, Postgres};
+
+use self::cluster::Cluster;
+pub use self::faults::Fault;
+use self::faults::Schedule;
+pub use self::verdict::Report;
+
+const STREAMS: [&str; 2] = ["log", "orders"];
+const LEASE: Duration = Duration::from_secs(1);
+
+/// The programs that a run starts.
+#[derive(Clone, Copy)]
+pub struct Programs<'a> {
+    /// The `chaos` program, whose hidden commands are the workers.
+    pub chaos: &'a Path,
+    /// The `plimsoll` command.
+    pub plimsoll: &'a Path,
+}
+
+/// Strikes until there have been at least this many `faults` and `entries`, then lets the readers catch up.
+pub fn run(programs: Programs, seed: u64, faults: usize, entries: usize) -> Report {
+    let (mut cluster, mut schedule, started) =
+        (Cluster::start(programs), Schedule::new(seed), Instant::now());
+    let mut last_count = (0, Instant::now());
+    while schedule.total() < faults || last_count.0 < entries {
+        schedule.strike(&mut cluster);
+        if schedule.total() % 10 == 0 {
+            let count = cluster.entries();
+            if count > last_count.0 {
+                last_count = (count, Instant::now());
+            }
+            assert!(
+                last_count.1.elapsed() < 2 * crate::servers::PATIENCE,
+                "nothing commits:\n{}",
+                cluster.logs()
+            );
+            eprintln!("{:.0?}: {} faults, {count} entries", started.elapsed(), schedule.total());
+        }
+    }
+    let struck = schedule.finish(&mut cluster);
+    cluster.wind_down();
+    Report::of(&cluster, struck, started.elapsed())
+}
+
+/// What a worker is told.
+#[derive(clap::Args)]
+pub struct Worker {
+    role: String,
+    url: String,
+    redis: String,
+    traces: String,
+}
+
+impl Worker {
+    /// Plays its role until its input ends.
+    pub async fn run(&self) -> Result<(), BoxError> {
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).init();
+        match self.role.split_once('-') {
+            Some(("writer", number)) => writer::run(self, number.parse()?).await,
+            Some(("reader", _)) => reader::follow(self).await,
+            _ => reader::follow_naively(&self.url).await,
+        }
+    }
+
+    /// One handle for each of the [`STREAMS`].
+    async fn connect(&self) -> Result<[Plimsoll<Postgres>; 2], BoxError> {
+        let settings = Postgres::options().timeout(Duration::from_secs(5)).connections(3);
+        let store = persist(async || settings.clone().connect(&self.url).await).await?;
+        let options = Options::default().lease(LEASE).trace(&self.traces);
+        let by_redis = options.clone().bus(RedisBus::new(&self.redis, "chaos")?);
+        Ok([Plimsoll::with_options(store.clone(), by_redis)?, Plimsoll::with_options(store, options)?])
+    }
+}
+
+/// Tries again until it works, or fails for good.
+async fn persist<T>(attempt: impl AsyncFn() -> plimsoll::Result<T>) -> plimsoll::Result<T> {
+    loop {
+        match attempt().await {
+            Err(error) if !error.is_lasting() => tokio::time::sleep(Duration::from_millis(50)).await,
+            result => return result,
+        }
+    }
+}
+
+/// A user's connection, made anew whenever it has broken.
+async fn reconnect<'a>(
+    client: &'a mut Option<tokio_postgres::Client>,
+    url: &str,
+) -> Result<&'a mut tokio_postgres::Client, tokio_postgres::Error> {
+    Ok(match client.take().filter(|client| !client.is_closed()) {
+        Some(open) => client.insert(open),
+        None => client.insert(crate::servers::connect(url).await?),
+    })
+}

@@ -1,0 +1,219 @@
+//! What consumers expect, on both stores.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use plimsoll::store::CursorStore;
+use plimsoll::*;
+use tokio::time::{Instant, sleep, timeout};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const MOMENT: Duration = Duration::from_millis(300);
+
+/// Runs each test with two handles on one store, as two processes would have.
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $test() {
+                let folder = tempfile::tempdir().unwrap();
+                let open = || plimsoll::open(folder.path().join("db"));
+                super::$test(open().await.unwrap(), open().await.unwrap()).await;
+            }
+        )*}
+        #[cfg(unix)]
+        mod postgres {$(
+            #[tokio::test]
+            #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+            async fn $test() {
+                let server = plimsoll_tests::servers::PostgresServer::start();
+                let url = server.url();
+                super::$test(plimsoll::connect(&url).await.unwrap(), plimsoll::connect(&url).await.unwrap()).await;
+            }
+        )*}
+    };
+}
+
+on_both_stores!(
+    a_cursor_has_one_holder_and_a_standby_takes_over,
+    a_relay_retries_with_back_off_parks_poison_and_acknowledges_only_what_it_delivered,
+    a_writer_waits_until_a_consumer_has_passed_its_write,
+    a_retried_append_adds_nothing,
+    trimming_goes_in_batches_and_never_skips_in_silence,
+    what_is_from_the_future_is_refused,
+    the_hold_limit_voids_a_forgotten_reservation,
+);
+
+async fn a_cursor_has_one_holder_and_a_standby_takes_over<S: CursorStore + Clone>(
+    one: Plimsoll<S>,
+    other: Plimsoll<S>,
+) {
+    let writer = one.writer("orders", "a").await.unwrap();
+    let ids = writer.append_all(["x", "y"]).await.unwrap().ids().iter().collect::<Vec<_>>();
+    let brief = Plimsoll::with_options(one.store().clone(), Options::default().lease(Duration::from_secs(1)))
+        .unwrap();
+    let (first, reader) = (
+        brief.reader("orders").await.unwrap().cursor("c").await.unwrap(),
+        other.reader("orders").await.unwrap(),
+    );
+    first.ack(ids[0]).await.unwrap();
+    assert!(timeout(Duration::from_millis(1500), reader.cursor("c")).await.is_err(), "its holder renews");
+    assert!(matches!(reader.try_cursor("c").await, Err(Error::CursorHeld { .. })));
+
+    drop(first);
+    let second = reader.cursor("c").await.unwrap();
+    assert_eq!(second.position(), ids[0].position());
+    one.reset_cursor("orders", "c", None).await.unwrap();
+    assert!(matches!(second.ack(ids[1]).await, Err(Error::CursorLost(_))));
+    assert!(matches!(second.subscribe().next().await, Some(Err(Error::CursorLost(_)))));
+    assert_eq!(reader.try_cursor("c").await.unwrap().next_batch().await.unwrap().entries.len(), 2);
+}
+
+async fn a_relay_retries_with_back_off_parks_poison_and_acknowledges_only_what_it_delivered<
+    S: CursorStore,
+>(
+    one: Plimsoll<S>,
+    other: Plimsoll<S>,
+) {
+    one.writer("orders", "a").await.unwrap().append_all(["fine", "poison", "flaky", "hangs"]).await.unwrap();
+    let (reader, tries) = (other.reader("orders").await.unwrap(), Mutex::new(Vec::new()));
+    let relay = || {
+        reader.relay("mailer").back_off(Duration::from_millis(40), Duration::from_millis(80)).park_after(4)
+    };
+    let (hung, hangs) = tokio::sync::watch::channel(false);
+    let deliver = |entry: Entry| {
+        let (data, mut tries) = (String::from_utf8(entry.data).unwrap(), tries.lock().unwrap());
+        let fails = data == "poison" || (data == "flaky" && tries.len() < 6);
+        let hangs_now = data == "hangs" && !hung.send_replace(true);
+        tries.push((data, Instant::now()));
+        async move {
+            if hangs_now {
+                std::future::pending::<()>().await;
+            }
+            if fails { Err("550 no\0 such user") } else { Ok(()) }
+        }
+    };
+    let mut hangs = hangs.clone();
+    tokio::select! {
+        stopped = relay().run(deliver) => panic!("{stopped:?}"),
+        _ = hangs.wait_for(|&hangs| hangs) => {}
+    }
+    let end = reader.token();
+    tokio::select! {
+        stopped = relay().run(deliver) => panic!("{stopped:?}"),
+        passed = reader.wait_for_cursor("mailer", &end, PATIENCE) => passed.unwrap(),
+    }
+
+    let (data, times): (Vec<_>, Vec<_>) = tries.lock().unwrap().iter().cloned().unzip();
+    assert_eq!(data[..8].join(" "), "fine poison poison poison poison flaky flaky hangs");
+    assert!(matches!(&data[8..].join(" ")[..], "hangs" | "flaky hangs"), "{data:?}");
+    assert!(
+        times[1..].windows(2).zip([40, 80, 80]).all(|(pair, least)| (pair[1] - pair[0]).as_millis() >= least)
+    );
+    let parked = one.parked("orders", "mailer", 9).await.unwrap();
+    assert_eq!(
+        parked.iter().map(|it| (&it.entry.data[..], &it.error[..])).collect::<Vec<_>>(),
+        [(&b"poison"[..], "550 no such user")]
+    );
+    assert_eq!(one.status().await.unwrap()[0].consumers[0].parked, 1);
+    assert!(one.unpark("orders", "mailer", parked[0].entry.id).await.unwrap());
+}
+
+async fn a_writer_waits_until_a_consumer_has_passed_its_write<S: CursorStore>(
+    one: Plimsoll<S>,
+    other: Plimsoll<S>,
+) {
+    let (writer, reader) = (one.writer("orders", "a").await.unwrap(), other.reader("orders").await.unwrap());
+    let receipt = writer.append("x").await.unwrap();
+    writer.reserve(3).await.unwrap().settle().await.unwrap();
+    let (ends_in_a_gap, cursor) = (writer.reader().token(), reader.cursor("c").await.unwrap());
+    for name in ["c", "not started"] {
+        assert!(matches!(
+            writer.reader().wait_for_cursor(name, receipt.token(), MOMENT).await,
+            Err(Error::Timeout(_))
+        ));
+    }
+    cursor.ack(receipt.id()).await.unwrap();
+    assert_eq!(ends_in_a_gap.latest().get(), 5);
+    for token in [receipt.token(), &ends_in_a_gap] {
+        writer.reader().wait_for_cursor("c", token, PATIENCE).await.unwrap();
+    }
+}
+
+async fn a_retried_append_adds_nothing<S: CursorStore>(one: Plimsoll<S>, other: Plimsoll<S>) {
+    let (writer, retrier) =
+        (one.writer("orders", "a").await.unwrap(), other.writer("orders", "b").await.unwrap());
+    let keys = Keys::default().idempotency("request-1");
+    let first = writer.append_keyed(keys, ["ab", "c"]).await.unwrap();
+    writer.close().await.unwrap();
+    let retry = retrier.append_keyed(keys, ["ab", "c"]).await.unwrap();
+    assert_eq!((first.is_repeat(), retry.is_repeat(), retry.ids()), (false, true, first.ids()));
+    assert!(matches!(retrier.append_keyed(keys, ["a", "bc"]).await, Err(Error::KeyReused(_))));
+
+    retrier.reader().wait_until_persisted(retry.token(), PATIENCE).await.unwrap();
+    assert_eq!(retrier.reader().trim(Trim::through(Position::new(99))).await.unwrap().entries, 2);
+    assert!(!retrier.append_keyed(keys, ["ab", "c"]).await.unwrap().is_repeat());
+}
+
+async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore>(
+    one: Plimsoll<S>,
+    other: Plimsoll<S>,
+) {
+    let (writer, reader) = (one.writer("orders", "a").await.unwrap(), other.reader("orders").await.unwrap());
+    writer.append_all(vec!["old"; 3000]).await.unwrap();
+    let open = writer.reserve(1).await.unwrap();
+    writer.append("behind an open ID").await.unwrap();
+    let (trimmer, everything) = (writer.reader(), Trim::through(Position::new(i64::MAX)));
+    let cursor = reader.cursor("slow").await.unwrap();
+    reader.wait_beyond(Position::new(3000)).await.unwrap();
+    let mut entries = reader.subscribe(Position::BEGINNING);
+    cursor.ack(entries.next().await.unwrap().unwrap().id).await.unwrap();
+
+    assert_eq!(trimmer.trim(Trim::older_than(PATIENCE).force()).await.unwrap().entries, 0);
+    let polite = trimmer.trim(everything).await.unwrap();
+    assert_eq!((polite.entries, polite.stopped_by.unwrap().as_str()), (1, "slow"));
+    sleep(MOMENT).await;
+    assert_eq!(trimmer.trim(Trim::older_than(MOMENT / 2).force()).await.unwrap().entries, 2999);
+
+    let is_trimmed =
+        |error| matches!(error, Error::Refused(Refusal::Trimmed { trimmed, .. }) if trimmed.get() == 3001);
+    assert!(is_trimmed(entries.skip(1023).next().await.unwrap().unwrap_err()));
+    assert!(is_trimmed(cursor.next_batch().await.unwrap_err()));
+    cursor.release().await.unwrap();
+    assert!(is_trimmed(reader.relay("slow").run(async |_| Ok::<_, Error>(())).await.unwrap_err()));
+    open.append("late").await.unwrap();
+    assert_eq!(reader.cursor("new").await.unwrap().next_batch().await.unwrap().entries[0].data, b"late");
+}
+
+async fn what_is_from_the_future_is_refused<S: CursorStore>(one: Plimsoll<S>, other: Plimsoll<S>) {
+    let (writer, reader) = (one.writer("orders", "a").await.unwrap(), other.reader("orders").await.unwrap());
+    let receipt = writer.append("x").await.unwrap();
+    // This node may not have heard of the write yet, and must not take it for the future.
+    assert_eq!(reader.read(receipt.id().position()).await.unwrap().entries, []);
+
+    let (future, stream, name) = (Position::new(3), "orders".parse().unwrap(), "c".parse().unwrap());
+    let restored = store::Bookmark::reset(future, store::Term::new(1));
+    assert!(one.store().replace_cursor(&stream, &name, None, Some(restored)).await.unwrap());
+    for refused in [
+        reader.subscribe(future).next().await.unwrap().map(drop),
+        reader.wait_for(&Token::new(receipt.token().history(), future, []), PATIENCE).await.map(drop),
+        reader.cursor("c").await.map(drop),
+    ] {
+        assert!(matches!(refused, Err(Error::Refused(Refusal::FromTheFuture { .. }))), "{refused:?}");
+    }
+    one.reset_cursor("orders", "c", Some(receipt.id().position())).await.unwrap();
+    assert_eq!(reader.cursor("c").await.unwrap().position().get(), 2);
+}
+
+async fn the_hold_limit_voids_a_forgotten_reservation<S: CursorStore + Clone>(
+    one: Plimsoll<S>,
+    other: Plimsoll<S>,
+) {
+    let limited = Plimsoll::with_options(one.store().clone(), Options::default().hold_limit(MOMENT)).unwrap();
+    let writer = limited.writer("orders", "a").await.unwrap();
+    let forgotten = writer.reserve(1).await.unwrap();
+    let later = writer.append("x").await.unwrap();
+    other.reader("orders").await.unwrap().wait_until_persisted(later.token(), PATIENCE).await.unwrap();
+    assert!(matches!(forgotten.append("too late").await, Err(Error::Evicted)));
+    assert_eq!(writer.append("y").await.unwrap().id().get(), 4);
+}

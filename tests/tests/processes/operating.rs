@@ -1,0 +1,137 @@
+//! The commands on PostgreSQL, and those that an operator uses on either store.
+
+use plimsoll_tests::chaos::{self, Fault, Programs};
+use plimsoll_tests::servers::{PostgresServer, RedisServer};
+use serde_json::json;
+
+use super::*;
+
+fn operate(store: &str) {
+    let shell = Shell::new();
+    let run = |arguments: &str| shell.run(&arguments.replace('@', &format!("{store} orders")));
+    assert_eq!(shell.pipe("a\nb\nc\nd\n", &format!("append {store} orders --writer w")).ok(), "2\n3\n4\n5\n");
+    assert_eq!(run("tail @ --cursor c --after 4").ok(), "5\tw\td\n");
+    assert_eq!(run("cursor reset @ c --to 3").ok(), "Cursor \"c\" was at 5, and is now at 3.\n");
+    assert_eq!(run("cursor list @").ok(), "cursor \"c\": at 3, 2 behind, not held\n");
+    run("cursor reset @ c --to 6").fails_with("persisted up to 5");
+    run("tail @ --after 6").fails_with("from the future");
+
+    run("trim @").fails_with("--through");
+    assert_eq!(run("trim @ --older-than 1h").ok(), "Deleted 0 entries.\n");
+    assert_eq!(
+        json_lines(&run("trim @ --through 4 --json").ok()),
+        [json!({"entries": 2, "through": 3, "stopped_by": "c"})]
+    );
+    assert_eq!(run("trim @ --through 4 --older-than 0s --force").ok(), "Deleted 1 entry, through ID 4.\n");
+    run("tail @ --cursor c").fails_with("trimmed away, through 4");
+    run("tail @ --after 0").fails_with("trimmed away");
+    assert_eq!(run("tail @").ok(), "5\tw\td\n");
+    run("cursor reset @ c --to start").ok();
+    assert_eq!(run("tail @ --cursor c").ok(), "5\tw\td\n");
+    run("cursor delete @ c").ok();
+    run("cursor delete @ c").fails_with("no cursor");
+
+    let mut appending = shell.start(PLIMSOLL, &format!("append {store} orders --writer w --lease 1h"));
+    appending.say("e");
+    appending.until(|line| line == "6");
+    assert_eq!(run("tail @ --after 5").ok(), "6\tw\te\n");
+    drop(appending);
+    run("append @ --writer w").fails_with("already named");
+    run("evict @ nobody").fails_with("has no writer \"nobody\"");
+    run("evict @ w").ok();
+    run("new-history @ --beyond 100").ok();
+    assert_eq!(shell.pipe("f\n", &format!("append {store} orders --writer w")).ok(), "101\n");
+    let status = shell.run(&format!("status {store}")).ok();
+    assert_eq!(status, "stream \"orders\": persisted upto 101, sequence at 101, trimmed through 4\n");
+
+    let mut holder = shell.start(PLIMSOLL, &format!("tail {store} orders --follow --cursor c --lease 1s"));
+    holder.until(|line| line.starts_with("101"));
+    run("tail @ --cursor c").fails_with("has a live holder");
+    let mut standby = shell.start(PLIMSOLL, &format!("tail {store} orders --follow --cursor c"));
+    holder.signal(Signal::SIGSTOP);
+    shell.pipe("g\n", &format!("append {store} orders --writer w")).ok();
+    assert_eq!(standby.until(|_| true), "102\tw\tg");
+    holder.signal(Signal::SIGCONT);
+    assert_eq!(holder.finish().0, Some(2));
+}
+
+#[test]
+fn an_operator_trims_resets_evicts_and_begins_a_history_on_sqlite() {
+    operate("s.db");
+}
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn an_operator_does_the_same_on_postgres() {
+    operate(&PostgresServer::start().url());
+}
+
+#[test]
+#[cfg_attr(not(all(has_postgres, has_redis)), ignore = "needs PostgreSQL and Redis")]
+fn tail_follows_on_every_bus_and_through_a_crash() {
+    let (shell, mut server, redis) = (Shell::new(), PostgresServer::start(), RedisServer::start());
+    let url = server.url();
+    shell.run(&format!("status {url}")).fails_with("no plimsoll store");
+    server.psql("app", &shell.run("schema --schema events").ok()).unwrap();
+    for (stream, bus) in [("a", "poll"), ("b", &redis.url()), ("c", &url)] {
+        let arguments = format!("{url} {stream} --schema events --bus {bus}");
+        let mut tail = shell.start(PLIMSOLL, &format!("tail {arguments} --follow --cursor c"));
+        for data in ["before", "after"] {
+            shell.pipe(data, &format!("append {arguments}")).ok();
+            assert!(tail.until(|_| true).ends_with(data));
+            server.crash();
+            server.resume();
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn a_table_is_adopted_in_two_steps() {
+    let (shell, server) = (Shell::new(), PostgresServer::start());
+    let (url, insert) = (server.url(), "INSERT INTO orders (item) VALUES ('anchor')");
+    server.psql("app", "CREATE TABLE orders (id bigserial PRIMARY KEY, item text)").unwrap();
+    shell.run(&format!("adopt {url} orders orders --rolling")).ok();
+    server.psql("app", insert).unwrap();
+    assert!(shell.run(&format!("status {url}")).ok().contains("held back until its table is guarded"));
+    shell.run(&format!("adopt {url} orders orders")).ok();
+    server.psql("app", insert).unwrap_err();
+    assert_eq!(shell.run(&format!("tail {url} orders")).ok(), "1\torders\t{\"id\":1,\"item\":\"anchor\"}\n");
+    shell.run(&format!("trim {url} orders --older-than 1d")).fails_with("with a time column");
+}
+
+#[test]
+fn a_password_is_never_printed_wherever_it_is_typed() {
+    let (shell, url) = (Shell::new(), "postgres://u:hun\"ter2@127.0.0.1:1/db?sslmode=wrong");
+    shell.pipe("x", "append s.db orders").ok();
+    for arguments in [
+        "status @",
+        "append orders @",
+        "status s.db @",
+        "tail s.db orders --after @",
+        "tail s.db orders --bus @",
+        "evict s.db orders @",
+        "check-trace s.db @",
+        "replay @",
+        "status mysql://u:ter2@h",
+        "append password=ter2 orders",
+        "tail s.db orders --bus redis://u:ter2@h:port",
+    ] {
+        let output = shell.run(&arguments.replace(" @", &format!(" {url}"))).fails_with("error");
+        assert!(!output.err.contains("ter2"), "{output:?}");
+    }
+}
+
+/// `just chaos` is the long run.
+#[test]
+#[cfg_attr(
+    not(all(has_postgres, has_redis, has_faketime)),
+    ignore = "needs PostgreSQL, Redis and libfaketime"
+)]
+fn nothing_is_lost_under_faults_that_catch_the_naive_reader() {
+    let programs = Programs { chaos: env!("CARGO_BIN_EXE_chaos").as_ref(), plimsoll: PLIMSOLL.as_ref() };
+    let report = chaos::run(programs, 7, 50, 10_000);
+    assert!(report.has_passed(), "{report}");
+    assert_eq!(report.faults.len(), Fault::ALL.len());
+    assert!(report.counts.values().all(|&count| count > 0), "{report}");
+}
