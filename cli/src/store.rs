@@ -68,7 +68,9 @@ impl StoreArgument {
             return Ok(Opened::Postgres(Plimsoll::with_options(settings.connect(&text).await?, options)?));
         }
         // It may hold a password, so it is not repeated, nor made the name of a file.
-        if text.contains("://") || text.contains("password=") || text.contains("dbname=") {
+        let has_login =
+            text.rsplit_once('@').is_some_and(|(start, _)| start.contains(':')) && !self.store.exists();
+        if has_login || text.contains("://") || text.contains("password=") || text.contains("dbname=") {
             bail!("the store must be the path of a SQLite file or a postgres:// URL");
         }
         let store = match Sqlite::options().create(create).open(&self.store).await {

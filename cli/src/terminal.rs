@@ -48,8 +48,10 @@ pub fn without_passwords(text: &str) -> String {
     let mut text = text.to_owned();
     for argument in std::env::args_os() {
         let argument = argument.to_string_lossy();
-        let login =
-            argument.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')).map(|(login, _)| login);
+        // Without the scheme, which may be mistyped or missing.
+        let login = argument
+            .rsplit_once('@')
+            .map(|(start, _)| start.split_once("://").map_or(start, |(_, login)| login));
         let parameter = argument.find("password=").map(|start| &argument[start..]);
         for (secret, mask) in
             [(login.filter(|login| login.contains(':')), "***"), (parameter, "password=***")]

@@ -225,5 +225,7 @@ impl From<RosterError> for Error {
 /// An error and its causes, on one line.
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    let mut causes: Vec<_> = chain.map(ToString::to_string).collect();
+    causes.dedup_by(|cause, effect| effect.ends_with(cause.as_str()));
+    causes.join(": ")
 }

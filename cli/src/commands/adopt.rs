@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use plimsoll::{Options, Table};
 
 use crate::Verdict;
-use crate::store::{Opened, StreamArgument};
+use crate::store::{Opened, StreamArgument, require_stream};
 
 /// Make a stream of a PostgreSQL table, and guard the table against inserts that do not go through plimsoll
 ///
@@ -42,15 +42,19 @@ impl Adopt {
         let table = Table::new(&self.table, &self.id_column);
         let table = self.time_column.as_deref().into_iter().fold(table, Table::time_column);
         let table = self.sequence.as_deref().into_iter().fold(table, Table::sequence);
-        if self.rolling {
-            db.begin_adoption(stream.as_str(), table).await?;
+        let name = stream.as_str();
+        if self.rolling { db.begin_adoption(name, table).await } else { db.adopt(name, table).await }?;
+        if require_stream(&db, stream).await?.writers.iter().any(|writer| writer.outsiders) {
             writeln!(
                 io::stdout(),
                 "Writers can join stream {stream}. Readers wait until you run this without --rolling."
             )?;
         } else {
-            db.adopt(stream.as_str(), table).await?;
-            writeln!(io::stdout(), "Table {:?} is guarded, and its rows are stream {stream}.", self.table)?;
+            ensure!(
+                !self.rolling,
+                "the table is guarded already; docs/operations.md says how to undo an adoption"
+            );
+            writeln!(io::stdout(), "The table is guarded, and its rows are stream {stream}.")?;
         }
         Ok(Verdict::Fine)
     }

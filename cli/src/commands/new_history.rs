@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use plimsoll::store::Store;
 use plimsoll::{Name, Options, Position};
 
 use crate::Verdict;
@@ -33,7 +34,11 @@ impl NewHistory {
             };
             for stream in streams {
                 db.new_history(stream.as_str(), beyond).await?;
-                writeln!(io::stdout(), "Stream {stream} has a new history.")?;
+                let sequence = db.store().sequence(&stream).await?;
+                writeln!(
+                    io::stdout(),
+                    "Stream {stream} has a new history, and its sequence is at {sequence}."
+                )?;
             }
             Ok(Verdict::Fine)
         })

@@ -93,7 +93,15 @@ impl Tail {
         let mut has_waited = false;
         loop {
             match find_stream(db, &self.target.stream).await? {
-                Ok(status) => return Ok(status.trimmed),
+                Ok(status) => {
+                    if status.writers.iter().any(|writer| writer.outsiders) {
+                        writeln!(
+                            io::stderr(),
+                            "The stream is held back until its table is guarded by `plimsoll adopt`."
+                        )?;
+                    }
+                    return Ok(status.trimmed);
+                }
                 Err(problem) => {
                     ensure!(self.follow, problem);
                     if !std::mem::replace(&mut has_waited, true) {

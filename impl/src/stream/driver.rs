@@ -36,9 +36,14 @@ pub(super) struct Driver<S> {
 #[derive(Clone, Debug)]
 pub(super) enum Halt {
     Refused(Refusal),
-    NewerSchema { found: i64, known: i64 },
+    NewerSchema {
+        found: i64,
+        known: i64,
+    },
     Closed(&'static str),
     FileGone,
+    /// The stream was dropped.
+    Invalid(String),
 }
 
 impl From<Halt> for Error {
@@ -48,6 +53,7 @@ impl From<Halt> for Error {
             Halt::NewerSchema { found, known } => Self::NewerSchema { found, known },
             Halt::Closed(what) => Self::Closed(what),
             Halt::FileGone => Self::FileGone,
+            Halt::Invalid(problem) => Self::Invalid(problem),
         }
     }
 }
@@ -114,6 +120,7 @@ impl<S: Store> Driver<S> {
             Error::NewerSchema { found, known } => Halt::NewerSchema { found, known },
             Error::Closed(what) => Halt::Closed(what),
             Error::FileGone => Halt::FileGone,
+            Error::Invalid(ref problem) => Halt::Invalid(problem.clone()),
             _ => return,
         };
         _ = self.upto.send_replace(Err(halt));

@@ -47,11 +47,17 @@ impl Witness {
         Err(Refusal::HistoryChanged(cause))
     }
 
-    /// Takes in a `state` that passed the check, and that its log is safe as far as `relied_on`.
-    pub fn note(&mut self, state: ServerState, relied_on: u64) {
-        // An answer of the old server may come after one of the new.
-        if state.timeline >= self.last.timeline {
-            (self.last, self.relied_on) = (state, self.relied_on.max(relied_on));
+    /// Takes in a `state` that passed the check of `copy`. A late answer of an earlier run changes nothing.
+    pub fn follow(&mut self, copy: Self, state: ServerState) {
+        if self.last.run == copy.last.run {
+            self.last = state;
+        }
+    }
+
+    /// Notes that the process may act on what the log has as far as `place`, according to an answer with `state`.
+    pub fn rely_on(&mut self, state: ServerState, place: u64) {
+        if self.last.run == state.run {
+            self.relied_on = self.relied_on.max(place);
         }
     }
 }

@@ -4,7 +4,7 @@ const FIRST: ServerState = ServerState { tables: 1, run: 1, timeline: 2, end: 10
 
 fn witness() -> Witness {
     let mut witness = Witness::new(FIRST);
-    witness.note(FIRST, 100);
+    witness.rely_on(FIRST, 100);
     witness
 }
 
@@ -30,13 +30,15 @@ fn a_server_passes_only_if_it_has_all_that_was_relied_on() {
 }
 
 #[test]
-fn a_late_answer_of_the_old_server_is_not_held_against_the_new() {
-    let (mut witness, promoted) =
-        (witness(), ServerState { run: 2, timeline: 3, recovered_to: Some(100), ..FIRST });
-    witness.note(promoted, 0);
-    witness.note(ServerState { end: 900, ..FIRST }, 900);
-    assert_eq!(witness.check(promoted), Ok(()));
-    assert!(witness.check(ServerState { end: 99, ..promoted }).is_err());
+fn a_late_answer_of_the_old_run_is_not_held_against_the_new() {
+    let (mut witness, copy) = (witness(), witness());
+    let recovered = ServerState { run: 2, end: 300, recovered_to: Some(100), ..FIRST };
+    for (state, place) in [(recovered, 300), (FIRST, 900)] {
+        witness.follow(copy, state);
+        witness.rely_on(state, place);
+    }
+    assert_eq!(witness.check(recovered), Ok(()));
+    assert!(witness.check(ServerState { end: 299, ..recovered }).is_err());
 }
 
 #[test]

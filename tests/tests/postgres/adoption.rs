@@ -110,3 +110,17 @@ async fn partitioned_tables_and_descending_sequences_are_streams_too() {
     assert_eq!(next(&mut writer.reader().subscribe(Position::BEGINNING), 3).await, [-1, -6, -11]);
     assert_eq!(writer.reader().trim(Trim::older_than(Duration::from_secs(3600))).await.unwrap().entries, 2);
 }
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn the_documented_ways_to_widen_the_column_and_to_undo_an_adoption_work() {
+    let shop = Shop::new().await;
+    let outsider = || shop.server.psql("app", "INSERT INTO orders (item) VALUES ('psql')");
+    let alter = "DROP TRIGGER plimsoll_guard_insert ON orders; DROP TRIGGER plimsoll_guard_update ON orders;
+                 ALTER TABLE orders ALTER id TYPE integer; SELECT plimsoll.guard('orders')";
+    shop.server.psql("app", alter).unwrap();
+    outsider().unwrap_err();
+    shop.server.psql("app", "SELECT plimsoll.drop_stream('orders')").unwrap();
+    outsider().unwrap();
+    assert_eq!(shop.db.status().await.unwrap(), []);
+}

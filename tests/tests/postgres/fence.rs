@@ -160,3 +160,22 @@ async fn a_settled_write_is_refused_even_after_its_mark_is_swept() {
         store.change_roster(&stream, renew).await.unwrap();
     }
 }
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn a_writer_that_keeps_opening_slow_transactions_is_evicted_all_the_same() {
+    let shop = Shop::new().await;
+    let writer = shop.writer("busy").await;
+    let hang = async |number| {
+        sleep(Duration::from_millis(150) * number).await;
+        let mut client = shop.client().await;
+        let mut transaction = client.transaction().await.unwrap();
+        let _taken = writer.take(&mut transaction, 1).await;
+        std::future::pending::<()>().await;
+    };
+    tokio::select! {
+        _ = futures_util::future::join_all((0..25).map(hang)) => {}
+        evicted = async { sleep(Duration::from_millis(200)).await; shop.db.evict("orders", "busy").await } => evicted.unwrap(),
+    }
+    assert_eq!(shop.server.sql("SELECT max(incarnation) FROM plimsoll.departed"), "3");
+}

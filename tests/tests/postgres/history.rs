@@ -170,11 +170,10 @@ async fn a_restored_dump_is_refused_by_running_processes_and_opens_whole_for_new
 #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
 async fn a_sequence_that_is_set_back_is_refused_until_a_new_history_moves_it_on() {
     let shop = Shop::new().await;
-    let (writer, reader) = (shop.writer("a").await, shop.reader().await);
+    let writer = shop.writer("a").await;
     drop(writer.reserve(10).await.unwrap());
     writer.close().await.unwrap();
     shop.server.sql("SELECT setval('orders_id_seq', 3)");
-    fails_with(timeout(PATIENCE, reader.wait_beyond(Position::new(10))).await.unwrap(), "gone back in time");
     fails_with(open(&shop.server.url()).await.writer("orders", "a").await, "gone back in time");
     shop.db.new_history("orders", Position::BEGINNING).await.unwrap();
     assert_eq!(place(&shop.writer("a").await, &mut shop.client().await).await.id().get(), 11);

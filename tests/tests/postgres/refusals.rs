@@ -33,6 +33,9 @@ async fn an_unsound_table_or_sequence_is_refused_with_its_cure() {
 
     let others = "CREATE TABLE twin (id bigint PRIMARY KEY DEFAULT nextval('t0_id_seq'), name text);
                   CREATE TABLE zero AS SELECT 0 AS id; CREATE UNIQUE INDEX ON zero (id);
+                  CREATE TABLE parent (id serial PRIMARY KEY); CREATE TABLE child () INHERITS (parent);
+                  CREATE TABLE parts (id serial PRIMARY KEY) PARTITION BY RANGE (id);
+                  CREATE UNLOGGED TABLE part PARTITION OF parts DEFAULT;
                   CREATE TABLE secret (id serial PRIMARY KEY);
                   ALTER TABLE secret ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY";
     server.psql("app", others).unwrap();
@@ -42,6 +45,8 @@ async fn an_unsound_table_or_sequence_is_refused_with_its_cure() {
         ("t0", Table::new("secret", "id"), "stream 't0' exists"),
         ("new", Table::new("zero", "id"), "has ID 0, which no reader would get"),
         ("new", Table::new("secret", "id"), "row security"),
+        ("new", Table::new("parent", "id"), "other tables inherit"),
+        ("new", Table::new("parts", "id"), "ALTER TABLE part SET LOGGED"),
         ("new", Table::new("missing", "id"), "there is no table 'missing'"),
         ("new", Table::new("twin", "ID"), "has no column 'ID'"),
         ("new", Table::new("twin", "name"), "is not an integer"),
@@ -51,6 +56,8 @@ async fn an_unsound_table_or_sequence_is_refused_with_its_cure() {
         fails_with(db.adopt(stream, table).await, cause);
     }
     assert!(db.status().await.unwrap().iter().all(|status| status.stream.as_str() != "new"));
+    server.sql("ALTER TABLE t0 DROP CONSTRAINT t0_pkey");
+    fails_with(db.reader("t0").await, "an ID of its own");
 }
 
 #[tokio::test]

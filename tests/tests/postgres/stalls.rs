@@ -122,3 +122,39 @@ async fn metrics_show_the_lag_the_open_id_its_writer_and_the_eviction() {
     eventually(async || gauges() == [3.0, 0.0, 0.0] && blocking("slow") == 0.0).await;
     assert_eq!(metrics.value("plimsoll_evictions_total orders lease"), 1.0);
 }
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn trouble_with_one_stream_costs_no_other_its_polls_or_its_lease() {
+    let shop = Shop::new().await;
+    let db = open_with(&shop.server.url(), Options::default().lease(Duration::from_secs(3))).await;
+    let (broken, healthy) = (db.writer("orders", "a").await.unwrap(), db.writer("log", "a").await.unwrap());
+    let admin = shop.client().await;
+    for damage in ["BEGIN; ALTER SEQUENCE orders_id_seq MAXVALUE 999", "DROP TABLE orders; COMMIT"] {
+        admin.batch_execute(damage).await.unwrap();
+        sleep(Duration::from_millis(3500)).await;
+        assert_eq!(db.status().await.unwrap()[0].writers[0].incarnation, Incarnation::new(1), "{damage}");
+        reaches(&shop.db.reader("log").await.unwrap(), &healthy.append("x").await.unwrap()).await;
+    }
+    let refusal = db.reader("orders").await.unwrap_err().to_string();
+    shop.server.psql("app", refusal.split_once("; run ").unwrap().1).unwrap();
+    fails_with(broken.reader().wait_beyond(Position::new(9)).await, "no stream");
+    assert!(
+        shop.server.psql("app", "SELECT plimsoll.drop_stream('log')").unwrap_err().contains("live writers")
+    );
+}
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn a_trim_that_meets_a_locked_row_gives_up_and_keeps_no_cursor_waiting() {
+    let shop = Shop::new().await;
+    let (writer, mut client) = (shop.writer("a").await, shop.client().await);
+    let receipt = place(&writer, &mut client).await;
+    client.batch_execute("BEGIN; SELECT FROM orders FOR KEY SHARE").await.unwrap();
+    let (trimmed, cursor) = tokio::join!(writer.reader().trim(Trim::through(receipt.id()).force()), async {
+        sleep(Duration::from_millis(300)).await;
+        writer.reader().cursor("c").await
+    });
+    fails_with(trimmed, "has locked the next rows");
+    assert_eq!(cursor.unwrap().position(), Position::BEGINNING);
+}

@@ -97,6 +97,7 @@ fn a_table_is_adopted_in_two_steps() {
     shell.run(&format!("adopt {url} orders orders")).ok();
     server.psql("app", insert).unwrap_err();
     assert_eq!(shell.run(&format!("tail {url} orders")).ok(), "1\torders\t{\"id\":1,\"item\":\"anchor\"}\n");
+    shell.run(&format!("adopt {url} orders orders --rolling")).fails_with("guarded already");
     shell.run(&format!("trim {url} orders --older-than 1d")).fails_with("with a time column");
 }
 
@@ -115,6 +116,8 @@ fn a_password_is_never_printed_wherever_it_is_typed() {
         "replay @",
         "status mysql://u:ter2@h",
         "append password=ter2 orders",
+        "append postgres:/u:ter2@h/db orders",
+        "append u:ter2@h orders",
         "tail s.db orders --bus redis://u:ter2@h:port",
     ] {
         let output = shell.run(&arguments.replace(" @", &format!(" {url}"))).fails_with("error");

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 use tracing::Instrument;
 
@@ -127,7 +128,7 @@ impl<S: CursorStore> Relay<S> {
                 if gives_up {
                     break;
                 }
-                cursor.tenure.while_held(async { Ok(tokio::time::sleep(pause).await) }).await?;
+                cursor.tenure.while_held(tokio::time::sleep(pause).map(Ok)).await?;
                 pause = self.longest_pause.min(pause.saturating_mul(2));
             }
             delivered = entry.id.position();

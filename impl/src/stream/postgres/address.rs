@@ -75,7 +75,15 @@ impl Address {
     /// Notifications go to `hub`.
     pub async fn connect(&self, hub: Option<Arc<Hub>>) -> Result<Socket> {
         let connected = self.config.connect(self.tls.clone()).await;
-        let (client, mut connection) = connected.map_err(|error| Error::Unreachable(error.into()))?;
+        let (client, mut connection) = connected.map_err(|error| {
+            let wants_password =
+                self.config.get_password().is_none() && with_causes(&error).contains("password missing");
+            Error::Unreachable(if wants_password {
+                "it wants a password, in the URL or in PGPASSWORD".into()
+            } else {
+                error.into()
+            })
+        })?;
         let mut task = JoinSet::new();
         task.spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {

@@ -19,6 +19,8 @@ use super::statement::{Columns, Statement, Value, statement};
 use crate::{Error, Result};
 
 const UPKEEP_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a process that is paused in the middle of sending a transaction may keep the roster locked.
+const PAUSE_WITH_LOCKS: Duration = Duration::from_millis(500);
 /// No WAL page is smaller.
 const WAL_PAGE: u64 = 1024;
 
@@ -94,10 +96,14 @@ impl Connections {
         only(rows)
     }
 
+    pub fn patience(&self, lane: Lane) -> Duration {
+        if matches!(lane, Lane::Data) { self.timeout } else { self.timeout.min(UPKEEP_TIMEOUT) }
+    }
+
     /// Notes that a commit which this process has seen lies at this place in the WAL.
     pub fn rely_on(&self, server: ServerState, lsn: u64) {
-        if let Ok(witness) = &mut *self.server.witness() {
-            witness.get_or_insert(Witness::new(server)).note(server, lsn);
+        if let Ok(Some(witness)) = &mut *self.server.witness() {
+            witness.rely_on(server, lsn);
         }
     }
 
@@ -107,8 +113,7 @@ impl Connections {
         lane: Lane,
         statements: [Statement; N],
     ) -> Result<Result<Answer<N>>> {
-        let patience =
-            if matches!(lane, Lane::Data) { self.timeout } else { self.timeout.min(UPKEEP_TIMEOUT) };
+        let patience = self.patience(lane);
         let deadline = Instant::now() + patience.min(Duration::from_secs(u32::MAX.into()));
         let late = move || format!("no answer within {patience:?}");
         // Boxed, or connecting would make every caller's future large and deeply nested.
@@ -120,8 +125,9 @@ impl Connections {
         };
         // A task, so that a caller who goes away does not hand on a connection that is still busy.
         let server = self.server.clone();
+        let longest_pause = if matches!(lane, Lane::Data) { patience } else { PAUSE_WITH_LOCKS };
         let exchange = self.runtime.spawn(async move {
-            let answer = timeout_at(deadline, server.exchange(&connection, statements)).await;
+            let answer = timeout_at(deadline, server.exchange(&connection, statements, longest_pause)).await;
             if answer.is_err() {
                 drop(Object::take(connection));
             }
@@ -136,32 +142,36 @@ impl Server {
         &self,
         connection: &Connection,
         statements: [Statement; N],
+        longest_pause: Duration,
     ) -> Result<Result<Answer<N>>> {
         let witness = self.witness().clone()?;
         let wraps = connection.must_set_isolation && N > 0;
-        let begin = wraps.then(|| statement!("BEGIN ISOLATION LEVEL READ COMMITTED"));
+        let limit = "SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)";
+        let begin = wraps
+            .then(|| [statement!("BEGIN ISOLATION LEVEL READ COMMITTED"), statement!(limit, longest_pause)]);
         let (commit, look) =
             (wraps.then(|| statement!("COMMIT")), statement!("SELECT * FROM plimsoll.server_state()"));
         // Each is sent when it is first polled, and so few are polled in order.
-        let answers = join_all(begin.into_iter().chain(statements).chain(commit).chain([look]).map(
-            |statement| async move {
-                let (sql, values) =
-                    (self.schema.qualify(statement.sql), statement.values.iter().map(Value::bind));
-                connection
-                    .socket
-                    .client
-                    .query_typed_raw(&sql, values.collect::<Vec<_>>())
-                    .await?
-                    .try_collect()
-                    .await
-            },
-        ));
+        let answers =
+            join_all(begin.into_iter().flatten().chain(statements).chain(commit).chain([look]).map(
+                |statement| async move {
+                    let (sql, values) =
+                        (self.schema.qualify(statement.sql), statement.values.iter().map(Value::bind));
+                    connection
+                        .socket
+                        .client
+                        .query_typed_raw(&sql, values.collect::<Vec<_>>())
+                        .await?
+                        .try_collect()
+                        .await
+                },
+            ));
         let mut answers: Vec<Result<Vec<Row>, _>> = answers.await;
 
         let looked = answers.pop().unwrap_or(Ok(Vec::new())).map_err(Error::from).and_then(only);
         let checked = looked.and_then(|row| self.check(witness, &row));
         let mut rows = match answers.into_iter().collect::<Result<Vec<_>, _>>() {
-            Ok(rows) => rows.into_iter().skip(wraps.into()),
+            Ok(rows) => rows.into_iter().skip(if wraps { 2 } else { 0 }),
             // A changed history explains the failure better than the statement's own error can.
             Err(error) => {
                 return checked.err().filter(Error::is_lasting).map(Err).ok_or_else(|| error.into());
@@ -188,7 +198,9 @@ impl Server {
             *witness = Err(refusal);
         }
         let witness = witness.as_mut().map_err(|refusal| refusal.clone())?;
-        witness.get_or_insert(Witness::new(server)).note(server, if is_relied_on { server.end } else { 0 });
+        let witness = witness.get_or_insert(Witness::new(server));
+        witness.follow(before.unwrap_or(*witness), server);
+        witness.rely_on(server, if is_relied_on { server.end } else { 0 });
         Ok(server)
     }
 
@@ -209,7 +221,7 @@ impl Manager for Connector {
             let look = "SELECT current_setting('default_transaction_isolation') <> 'read committed'";
             let must_set_isolation = socket.client.query_typed_one(look, &[]).await?.column(0)?;
             let connection = Connection { socket, must_set_isolation };
-            self.0.exchange(&connection, []).await?.map(|_| connection)
+            self.0.exchange(&connection, [], PAUSE_WITH_LOCKS).await?.map(|_| connection)
         };
         open.await
             .map_err(|error| if let Error::Store(cause) = error { Error::Unreachable(cause) } else { error })

@@ -120,7 +120,7 @@ impl Store for Postgres {
     }
 
     async fn sequence(&self, stream: &Name) -> Result<Position> {
-        Ok(self.0.rosters.read(&self.stream(stream).await?).await?.sequence)
+        self.0.rosters.sequence(&self.stream(stream).await?, Lane::Data).await
     }
 
     async fn change_roster(&self, stream: &Name, change: Change) -> Result<(Incarnation, Roster)> {

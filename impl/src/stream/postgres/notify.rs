@@ -34,7 +34,7 @@ impl Link for Notify {
         };
         // If a busy pooler hides itself from this, the heartbeat finds it out.
         if backend(&sender).await? == backend(&listener).await? {
-            return Err("a pooler shares its connections, so LISTEN cannot work; set the listen URL".into());
+            return Err("a pooler shares its connections, so LISTEN cannot work; name the server itself in `listen_url`, or with --bus".into());
         }
         listener.client.batch_execute(&format!("LISTEN \"{}\"", self.channel.name())).await?;
         Ok([sender, listener])

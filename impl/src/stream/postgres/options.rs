@@ -91,7 +91,7 @@ impl PostgresOptions {
         let prepare = async { schema.prepare(&address.connect(None).await?.client, self.migrate).await };
         tokio::time::timeout(self.timeout, prepare)
             .await
-            .map_err(|late| Error::Unreachable(late.into()))??;
+            .map_err(|_| Error::Unreachable(format!("no answer within {:?}", self.timeout).into()))??;
         let bus = RemoteBus::new(Notify::new(listen_at.unwrap_or_else(|| address.clone()), schema.clone()))?;
         Ok(Postgres::new(Connections::new(address, schema, self.connections, self.timeout)?, Arc::new(bus)))
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Stream;
 use super::connections::{Answer, Connections, Lane};
-use super::statement::{Columns, Value, statement};
+use super::statement::{Columns, Statement, Value, statement};
 use crate::stream::admin::no_such_stream;
 use crate::stream::batcher::Batcher;
 use crate::stream::marks::Marks;
@@ -27,8 +27,6 @@ pub struct Rosters {
 #[serde(from = "RosterRow")]
 pub struct Read {
     pub roster: Roster,
-    /// It may not be durable, and the roster may be older, so no node is told of it.
-    pub sequence: Position,
     pub now: Millis,
     lsn: Option<u64>,
 }
@@ -40,7 +38,6 @@ struct RosterRow {
     epoch: Epoch,
     seen: Position,
     lsn: Option<u64>,
-    sequence: Position,
     now: Millis,
     members: Vec<MemberRow>,
 }
@@ -55,7 +52,7 @@ pub struct MemberRow {
 }
 
 /// An element of the argument of `renew`.
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 struct Renewal {
     key: i64,
     incarnation: Incarnation,
@@ -86,25 +83,25 @@ struct Removal {
 
 impl Rosters {
     pub fn new(connections: Connections) -> Self {
-        let read = |keys: Value| statement!("SELECT plimsoll.read_rosters($1)", keys);
         let (polling, renewing) = (connections.clone(), connections.clone());
         let reads = Batcher::new(move |keys: Vec<i64>| {
-            let (connections, keys) = (polling.clone(), keys.into_iter().map(Value::from).collect());
-            async move { parse(&connections, connections.run_all(Lane::Upkeep, [read(keys)]).await?) }
+            let connections = polling.clone();
+            async move { parse(&connections, connections.run_all(Lane::Upkeep, [read_all(keys)]).await?) }
         });
-        let renewals = Batcher::new(move |renewals: Vec<Renewal>| {
-            let (connections, keys) =
-                (renewing.clone(), renewals.iter().map(|renewal| renewal.key.into()).collect());
-            async move {
-                let renew = statement!("SELECT plimsoll.renew($1::jsonb)", Value::json(&renewals)?);
-                parse(&connections, connections.run_all(Lane::Upkeep, [renew, read(keys)]).await?)
-            }
-        });
+        let renewals = Batcher::new(move |renewals| renew_all(renewing.clone(), Lane::Upkeep, renewals));
         Self { connections, reads, renewals, marks: Marks::default() }
     }
 
     pub async fn read(&self, stream: &Stream) -> Result<Read> {
         self.watched(stream, self.reads.call(stream.key)).await
+    }
+
+    /// Its value may not be durable, so no node is told of it.
+    pub async fn sequence(&self, stream: &Stream, lane: Lane) -> Result<Position> {
+        let read = "SELECT plimsoll.value_of(sequence, sign) FROM plimsoll.streams
+                    WHERE key = $1 AND set_config('lock_timeout', '1s', true) <> ''";
+        let row = self.connections.run(lane, statement!(read, stream.key)).await?.pop();
+        row.ok_or_else(|| no_such_stream(&stream.name))?.column(0)
     }
 
     /// Lets `spec` change a copy, and saves that if the roster has not moved on meanwhile.
@@ -116,10 +113,16 @@ impl Rosters {
             } else {
                 self.read(stream).await?
             };
+            // A new member's max token comes from this value. The value that is stored is read behind the fence.
+            let mut sequence = old.roster.seen;
+            if matches!(change, Change::Join { .. }) {
+                sequence = self.sequence(stream, Lane::Members).await?;
+                Watermark::of(&old.roster).check_sequence(sequence)?;
+            }
             let mut new = old.roster.clone();
-            let subject = new.apply(change, old.sequence, old.now)?;
+            let subject = new.apply(change, sequence, old.now)?;
             if let Some(renewal) = Renewal::of(stream.key, change, &old.roster, &new) {
-                return Ok((subject, self.watched(stream, self.renewals.call(renewal)).await?.roster));
+                return Ok((subject, self.watched(stream, self.renew(renewal)).await?.roster));
             } else if new.epoch == old.roster.epoch {
                 return Ok((subject, old.roster));
             }
@@ -134,7 +137,17 @@ impl Rosters {
         }
     }
 
-    /// Refuses a roster that is behind what this handle has seen, or a sequence that is behind its roster.
+    /// If the batch fails it may be for another stream's sake, so the renewal is tried alone.
+    async fn renew(&self, renewal: Renewal) -> Result<Option<Read>> {
+        match self.renewals.call(renewal).await {
+            Err(_) => {
+                Ok(renew_all(self.connections.clone(), Lane::Members, vec![renewal]).await?.pop().flatten())
+            }
+            renewed => renewed,
+        }
+    }
+
+    /// Refuses a roster that is behind what this handle has seen.
     async fn watched(
         &self,
         stream: &Stream,
@@ -143,11 +156,23 @@ impl Rosters {
         let mark = self.marks.of(&stream.name);
         let read = read.await?.ok_or_else(|| no_such_stream(&stream.name))?;
         mark.map_or(Ok(()), |mark| mark.check(&read.roster))?;
-        let mark = Watermark::of(&read.roster);
-        mark.check_sequence(read.sequence)?;
-        self.marks.raise(&stream.name, mark);
+        self.marks.raise(&stream.name, Watermark::of(&read.roster));
         Ok(read)
     }
+}
+
+fn read_all(keys: impl IntoIterator<Item = i64>) -> Statement {
+    statement!("SELECT plimsoll.read_rosters($1)", keys.into_iter().map(Value::from).collect::<Value>())
+}
+
+async fn renew_all(
+    connections: Connections,
+    lane: Lane,
+    renewals: Vec<Renewal>,
+) -> Result<Vec<Option<Read>>> {
+    let renew = statement!("SELECT plimsoll.renew($1::jsonb)", Value::json(&renewals)?);
+    let read = read_all(renewals.iter().map(|renewal| renewal.key));
+    parse(&connections, connections.run_all(lane, [renew, read]).await?)
 }
 
 /// The rosters that the last statement gave.
@@ -193,7 +218,11 @@ impl Membership {
                 .map(removal)
                 .collect(),
             added: new.members.iter().find(|(key, _)| !old.members.contains_key(key)).map(MemberRow::from),
-            reach: new.seen,
+            reach: if matches!(change, Change::Leave(_) | Change::Evict(_)) {
+                Position::BEGINNING
+            } else {
+                new.seen
+            },
         }
     }
 }
@@ -214,6 +243,6 @@ impl From<RosterRow> for Read {
         }
         // `upto` is not stored, since it follows from the rest.
         roster.record_sequence(row.seen);
-        Self { roster, sequence: row.sequence, now: row.now, lsn: row.lsn }
+        Self { roster, now: row.now, lsn: row.lsn }
     }
 }

@@ -89,7 +89,8 @@ impl Schema {
         } else {
             let state = if version == 0 { "no plimsoll store" } else { "an older plimsoll store" };
             Err(Error::Unsuitable(format!(
-                "the database has {state} in schema {}; run the SQL that `plimsoll schema` prints",
+                "the database has {state} in schema {}; check the schema's name, or let a writer migrate it, \
+                 or run the SQL that `plimsoll schema` prints",
                 self.0
             )))
         }

@@ -1,6 +1,7 @@
 //! Values on their way to and from PostgreSQL. Only here are positions bare integers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Attempt, Epoch, History, Id, IdSet, Incarnation, Millis, Position, Span, Term};
@@ -85,6 +86,8 @@ values! {
     i64, number => Self::Number(number);
     u32, number => Self::Number(number.into());
     usize, number => Self::Number(number.try_into().unwrap_or(i64::MAX));
+    // The longest that a setting of the server can be, and not zero, which means for ever.
+    Duration, time => Self::Number(time.as_millis().clamp(1, i32::MAX as u128) as i64);
     Position, position => Self::Number(position.get());
     Id, id => Self::Number(id.get());
     &Name, name => Self::Text(Some(name.as_str().to_owned()));
@@ -170,6 +173,9 @@ pub fn meaning_of(code: &str, message: &str) -> Option<Error> {
         "PL002" => Error::Invalid(message.to_owned()),
         "PL003" => Error::CursorLost(message.parse().ok()?),
         "42501" => Error::Unsuitable(format!("{message}; docs/operations.md lists what the role needs")),
+        "42602" => {
+            Error::Invalid(format!("{message}; write a name as in SQL, in double quotes if it needs them"))
+        }
         "25006" => super::schema::is_standby(),
         "2200H" => Error::Exhausted,
         _ => return None,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use plimsoll_spec::stream::Hold;
+use plimsoll_spec::stream::{Hold, Position};
 
 use super::connections::{Connections, Lane};
 use super::rosters::Read;
@@ -13,7 +13,8 @@ use crate::store::{Session, Survey};
 pub async fn survey(connections: &Connections) -> Result<Vec<Survey>> {
     let statements = [
         statement!(
-            "SELECT key, name, left(source::text, 60), roster::text, trimmed
+            "SELECT key, name, left(source::text, 60), roster::text, trimmed,
+                    plimsoll.value_if_readable(sequence, sign)
              FROM plimsoll.streams JOIN plimsoll.rosters USING (key) JOIN plimsoll.progress ON stream = key ORDER BY name"
         ),
         statement!(
@@ -41,9 +42,9 @@ pub async fn survey(connections: &Connections) -> Result<Vec<Survey>> {
         cursors.entry(row.column(0)?).or_default().push((row.column(1)?, row.json(2)?, row.column(3)?));
     }
     let survey = |row: &tokio_postgres::Row| {
-        let (key, Read { mut roster, sequence, now, .. }) = (row.column(0)?, row.json(3)?);
+        let (key, Read { mut roster, now, .. }) = (row.column(0)?, row.json(3)?);
         // Only to show: `upto` stays where the durable value has put it.
-        roster.seen = roster.seen.max(sequence);
+        roster.seen = roster.seen.max(row.nullable(5)?.unwrap_or(Position::BEGINNING));
         Ok(Survey {
             stream: row.column(1)?,
             table: row.nullable(2)?,

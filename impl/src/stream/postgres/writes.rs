@@ -49,7 +49,7 @@ impl Writes {
         }
         let (idempotency_key, digest) = append.idempotency_key.unzip();
         let append = statement!(
-            "SELECT * FROM plimsoll.append($1, $2, $3, $4, $5, $6, $7, $8)",
+            "SELECT * FROM plimsoll.append($1, $2, $3, $4, $5, $6, $7, $8, $9)",
             stream.key,
             ticket.incarnation,
             ticket.attempt,
@@ -57,7 +57,8 @@ impl Writes {
             append.entries,
             append.ordering_key.as_ref(),
             idempotency_key.as_ref(),
-            digest
+            digest,
+            self.connections.patience(Lane::Data)
         );
         let row = self.connections.write(append).await?;
         Ok(match row.nullable(2)? {

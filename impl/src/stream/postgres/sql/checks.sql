@@ -53,6 +53,15 @@ BEGIN
     RETURN value;
 END $$;
 
+-- For `status`, which must show the other streams even if this sequence is dropped, locked or not to be read.
+CREATE FUNCTION plimsoll.value_if_readable(sequence_ regclass, sign_ integer) RETURNS bigint LANGUAGE plpgsql
+SET lock_timeout = '200ms' AS $$
+BEGIN
+    RETURN plimsoll.value_of(sequence_, sign_);
+EXCEPTION WHEN OTHERS THEN
+    RETURN NULL;
+END $$;
+
 CREATE FUNCTION plimsoll.require_beyond(sequence_ regclass, sign_ integer, id bigint, what text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

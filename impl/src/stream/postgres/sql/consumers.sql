@@ -36,14 +36,15 @@ FROM plimsoll.cursors LEFT JOIN plimsoll.cursor_leases USING (stream, name, term
 CREATE FUNCTION plimsoll.replace_cursor(key_ bigint, name_ text, old_ jsonb, new_ jsonb) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-    -- A holder that was paused inside its transaction would keep the row locked.
+    PERFORM set_config('lock_timeout', '3s', true);
     PERFORM FROM plimsoll.cursor_leases WHERE stream = key_ AND name = name_ FOR UPDATE;
     IF old_ IS DISTINCT FROM (SELECT bookmark FROM plimsoll.bookmarks WHERE stream = key_ AND name = name_) THEN
         RETURN false;
     END IF;
+    -- A holder that was paused inside its transaction would keep the row locked.
     PERFORM plimsoll.close_fence(hashtextextended(name_, ~key_), 200);
     PERFORM set_config('lock_timeout', '3s', true);
-    PERFORM pg_advisory_xact_lock_shared(key_);
+    PERFORM pg_advisory_xact_lock_shared(key_) WHERE new_->'position' IS DISTINCT FROM old_->'position';
     IF old_ IS DISTINCT FROM (SELECT bookmark FROM plimsoll.bookmarks WHERE stream = key_ AND name = name_)
        OR new_->'position' IS DISTINCT FROM old_->'position'
           AND abs((new_->'position')::bigint) < (SELECT abs(trimmed) FROM plimsoll.progress WHERE stream = key_) THEN
@@ -106,6 +107,8 @@ DECLARE
     deleted bigint;
 BEGIN
     PERFORM pg_advisory_xact_lock(key_);
+    -- New cursors wait for this transaction.
+    PERFORM set_config('lock_timeout', '1s', true);
     SELECT * INTO s FROM plimsoll.streams WHERE key = key_;
     SELECT trimmed INTO after FROM plimsoll.progress WHERE stream = key_;
     IF abs(through) <= abs(after) THEN
@@ -121,6 +124,8 @@ BEGIN
     WHERE stream = key_ AND last_id BETWEEN least(after, through) AND greatest(after, through);
     UPDATE plimsoll.progress SET trimmed = through WHERE stream = key_;
     RETURN deleted;
+EXCEPTION WHEN lock_not_available THEN
+    PERFORM plimsoll.refuse('PL001', 'another transaction has locked the next rows to trim; trim again when it has ended');
 END $$;
 
 CREATE FUNCTION plimsoll.require_fresh_snapshots(key_ bigint) RETURNS text LANGUAGE plpgsql AS $$

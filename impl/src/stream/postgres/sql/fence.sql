@@ -17,6 +17,11 @@ CREATE FUNCTION plimsoll.prepared_name(virtualtransaction_ text) RETURNS text LA
     WHERE virtualtransaction = virtualtransaction_ AND pid IS NULL LIMIT 1
 $$;
 
+CREATE FUNCTION plimsoll.end_backends(fence bigint, transactions text[]) RETURNS void LANGUAGE sql AS $$
+    SELECT count(pg_terminate_backend(pid)) FROM plimsoll.advisory_locks
+    WHERE lock = fence AND shared AND virtualtransaction = ANY (transactions)
+$$;
+
 -- Returns once no transaction inside the fence can commit, and keeps new ones out until this one ends.
 -- Ending a backend does not roll back a COMMIT that has begun, so only getting the lock counts.
 CREATE FUNCTION plimsoll.close_fence(fence bigint, patience_ms integer) RETURNS void LANGUAGE plpgsql AS $$
@@ -27,22 +32,25 @@ BEGIN
     IF pg_try_advisory_xact_lock(fence) THEN
         RETURN;
     END IF;
-    SELECT array_agg(virtualtransaction), max(plimsoll.prepared_name(virtualtransaction)) FILTER (WHERE pid IS NULL)
-        INTO holders, prepared FROM plimsoll.advisory_locks WHERE lock = fence AND shared;
-    IF prepared IS NOT NULL THEN
-        PERFORM plimsoll.refuse('PL001', format('prepared transaction %1$L holds the fence; '
-            'run COMMIT PREPARED %1$L or ROLLBACK PREPARED %1$L', prepared));
-    END IF;
-    IF patience_ms > 0 THEN
+    -- Transactions that queue behind this one get in whenever it gives up waiting. So each round ends those that
+    -- have outlasted the last wait, and waits again.
+    FOR round IN 1..5 LOOP
+        SELECT array_agg(virtualtransaction), max(plimsoll.prepared_name(virtualtransaction)) FILTER (WHERE pid IS NULL)
+            INTO holders, prepared FROM plimsoll.advisory_locks WHERE lock = fence AND shared;
+        IF prepared IS NOT NULL THEN
+            PERFORM plimsoll.refuse('PL001', format('prepared transaction %1$L holds the fence; '
+                'run COMMIT PREPARED %1$L or ROLLBACK PREPARED %1$L', prepared));
+        END IF;
+        IF patience_ms = 0 OR round > 2 THEN
+            PERFORM plimsoll.end_backends(fence, holders);
+        END IF;
         BEGIN
-            PERFORM set_config('lock_timeout', patience_ms::text, true);
+            PERFORM set_config('lock_timeout', CASE WHEN round = 1 AND patience_ms > 0 THEN patience_ms ELSE 250 END::text, true);
             PERFORM pg_advisory_xact_lock(fence);
             RETURN;
         EXCEPTION WHEN lock_not_available THEN
+            PERFORM plimsoll.end_backends(fence, holders);
         END;
-    END IF;
-    PERFORM pg_terminate_backend(pid) FROM plimsoll.advisory_locks
-        WHERE lock = fence AND shared AND virtualtransaction = ANY (holders);
-    PERFORM set_config('lock_timeout', '500', true);
-    PERFORM pg_advisory_xact_lock(fence);
+    END LOOP;
+    PERFORM plimsoll.refuse('PL001', 'a backend that holds the fence does not end; `plimsoll status` names it');
 END $$;

@@ -1,12 +1,12 @@
 -- The roster. The library reads it, lets `spec` change it, and saves the result if what the change rests on
 -- is still true. Saving is one statement, so a process that is paused holds no lock.
 
--- The sequence is read after the snapshot, so it may be beyond IDs whose holders the roster lacks.
+-- It does not touch the sequence, so that trouble with one stream's cannot stop the polls of all.
 CREATE VIEW plimsoll.rosters AS
 SELECT key, jsonb_build_object(
     'key', key, 'history', history, 'sign', sign, 'epoch', epoch, 'seen', seen,
     'lsn', CASE WHEN run = pg_postmaster_start_time() THEN lsn - '0/0' END,
-    'sequence', plimsoll.value_of(sequence, sign), 'now', plimsoll.now_ms(),
+    'now', plimsoll.now_ms(),
     'members', ARRAY(
         SELECT jsonb_build_object('incarnation', incarnation, 'name', w.name, 'max', max_token,
                                   'renewed', renewed_ms, 'length', lease_ms)
@@ -51,6 +51,7 @@ CREATE FUNCTION plimsoll.renew(renewals jsonb) RETURNS void LANGUAGE plpgsql AS 
 DECLARE
     r record;
 BEGIN
+    PERFORM set_config('lock_timeout', '500', true);
     FOR r IN
         SELECT * FROM jsonb_to_recordset(renewals)
             AS (key bigint, incarnation bigint, was_max bigint, max bigint, renewed bigint, oldest_attempt bigint)
@@ -81,6 +82,7 @@ DECLARE
     lease_is_same boolean;
     reach bigint := change->'reach';
 BEGIN
+    PERFORM set_config('lock_timeout', '3s', true);
     FOR gone IN SELECT * FROM jsonb_to_recordset(change->'removed') AS (incarnation bigint, renewed bigint) LOOP
         -- An eviction names the lease that ran out, and ends no backend if that was renewed meanwhile.
         SELECT renewed_ms = coalesce(gone.renewed, renewed_ms) INTO lease_is_same FROM plimsoll.leases
@@ -135,7 +137,7 @@ SELECT key, incarnation, (id.lock # ~key) * sign AS id, fence.pid,
 FROM plimsoll.streams JOIN plimsoll.writers ON stream = key
 JOIN locks fence ON fence.lock = key # incarnation
 JOIN locks id ON id.virtualtransaction = fence.virtualtransaction
-             AND id.lock # ~key BETWEEN 1 AND abs(plimsoll.value_of(sequence, sign))
+             AND id.lock # ~key BETWEEN 1 AND coalesce(abs(plimsoll.value_if_readable(sequence, sign)), 1::bigint << 48)
 UNION ALL
 SELECT stream, incarnation, first_id, NULL, NULL, at
 FROM plimsoll.reservations r JOIN plimsoll.writers USING (stream, incarnation)

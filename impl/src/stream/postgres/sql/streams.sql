@@ -7,17 +7,39 @@ CREATE FUNCTION plimsoll.rows_of(s plimsoll.streams) RETURNS text LANGUAGE sql A
                     s.id_column, coalesce(quote_ident(s.time_column), 'NULL'), s.source) END
 $$;
 
+CREATE FUNCTION plimsoll.require_sound_table(s plimsoll.streams) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    kind "char" := (SELECT relkind FROM pg_class WHERE oid = s.source);
+    unlogged regclass := (SELECT min(oid) FROM pg_class WHERE relpersistence <> 'p'
+                          AND (oid = s.source OR oid IN (SELECT relid FROM pg_partition_tree(s.source))));
+    problem text := CASE
+        WHEN kind IS NULL THEN format('the table of stream %1$L was dropped; run SELECT plimsoll.drop_stream(%1$L)', s.name)
+        WHEN unlogged IS NOT NULL
+            THEN format('table %1$s is not logged, so a crash would empty it; run ALTER TABLE %1$s SET LOGGED', unlogged)
+        WHEN kind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = s.source)
+            THEN format('other tables inherit from %s, and no guard would cover their rows; use partitions instead', s.source)
+        -- A unique index of a partitioned table has to include the partition key.
+        WHEN NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+                         WHERE indrelid = s.source AND attname = s.id_column AND indisunique AND indisvalid
+                           AND indpred IS NULL AND (indnkeyatts = 1 OR kind = 'p'))
+            THEN format('each row needs an ID of its own; run CREATE UNIQUE INDEX ON %s (%I)', s.source, s.id_column)
+        WHEN row_security_active(s.source)
+            THEN format('row security would hide rows of table %s from readers; use a role that bypasses it', s.source)
+    END;
+BEGIN
+    IF problem IS NOT NULL THEN
+        PERFORM plimsoll.refuse('PL001', problem);
+    END IF;
+END $$;
+
 CREATE FUNCTION plimsoll.require_sound(s plimsoll.streams) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     first_id bigint;
     last_id bigint;
     source text := coalesce('table ' || s.source, 'its log');
 BEGIN
-    IF s.source IS NOT NULL AND NOT EXISTS (SELECT FROM pg_class WHERE oid = s.source) THEN
-        PERFORM plimsoll.refuse('PL001', format('the table of stream %L was dropped', s.name));
-    ELSIF row_security_active(s.source) THEN
-        PERFORM plimsoll.refuse('PL001', format('row security would hide rows of %s from readers; '
-            'use a role that bypasses it', source));
+    IF s.source IS NOT NULL THEN
+        PERFORM plimsoll.require_sound_table(s);
     END IF;
     PERFORM plimsoll.require_ordered(s.sequence, s.sign);
     EXECUTE format(CASE s.sign WHEN 1 THEN 'SELECT min(id), max(id) FROM %s' ELSE 'SELECT max(id), min(id) FROM %s' END,
@@ -41,8 +63,8 @@ BEGIN
         EXECUTE format('SELECT greatest(max(id), 1) + 1 FROM %s', plimsoll.rows_of(s)) INTO start;
         EXECUTE format('CREATE SEQUENCE plimsoll.ids_%s INCREMENT %s START %s', to_hex(s.key), s.sign, start * s.sign);
         s.sequence := 'plimsoll.ids_' || to_hex(s.key);
-        -- Readers look at its value. Only those who may use the schema can reach it.
-        EXECUTE format('GRANT SELECT ON SEQUENCE %s TO PUBLIC', s.sequence);
+        -- Only those who may use the schema can reach it, and a value that they burn is just a gap.
+        EXECUTE format('GRANT SELECT, USAGE ON SEQUENCE %s TO PUBLIC', s.sequence);
     END IF;
     PERFORM plimsoll.require_sound(s);
     INSERT INTO plimsoll.streams SELECT s.*;
@@ -93,17 +115,10 @@ BEGIN
     SELECT * INTO id FROM pg_attribute WHERE attrelid = s.source AND attname = id_column_ AND NOT attisdropped;
     problem := CASE
         WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = s.source AND relkind IN ('r', 'p'))
-            THEN format('there is no table %L', table_)
-        WHEN id IS NULL THEN format('table %s has no column %L', s.source, id_column_)
+            THEN format('there is no table %L; a view will not do', table_)
+        WHEN id IS NULL THEN format('table %s has no column %L; name the column that holds its IDs', s.source, id_column_)
         WHEN id.atttypid NOT IN ('bigint'::regtype, 'integer'::regtype, 'smallint'::regtype)
             THEN format('column %I of table %s is not an integer', id_column_, s.source)
-        WHEN EXISTS (SELECT FROM pg_class WHERE oid = s.source AND relpersistence <> 'p')
-            THEN format('table %1$s is not logged, so a crash would empty it; run ALTER TABLE %1$s SET LOGGED', s.source)
-        -- A unique index of a partitioned table has to include the partition key.
-        WHEN NOT EXISTS (SELECT FROM pg_index JOIN pg_class ON pg_class.oid = indrelid
-                         WHERE indrelid = s.source AND indisunique AND indisvalid AND indpred IS NULL
-                           AND indkey[0] = id.attnum AND (indnkeyatts = 1 OR relkind = 'p'))
-            THEN format('each row needs an ID of its own; run CREATE UNIQUE INDEX ON %s (%I)', s.source, id_column_)
         WHEN time_column_ IS NOT NULL AND NOT EXISTS (
                 SELECT FROM pg_attribute WHERE attrelid = s.source AND attname = time_column_
                    AND atttypid IN ('timestamptz'::regtype, 'timestamp'::regtype, 'date'::regtype))
@@ -130,7 +145,7 @@ BEGIN
             CASE WHEN other.source = s.source THEN 'table ' || s.source ELSE 'sequence ' || s.sequence END, other.name));
     ELSIF (other.source, other.id_column, other.sequence)
           IS DISTINCT FROM (s.source, s.id_column, coalesce(s.sequence, other.sequence)) THEN
-        PERFORM plimsoll.refuse('PL001', format('stream %L exists, over %s; choose another name', name_,
+        PERFORM plimsoll.refuse('PL001', format('stream %L exists, over %s; choose another name, or drop that stream', name_,
             CASE WHEN other.source IS NULL THEN 'the log'
                  ELSE format('column %I of table %s and sequence %s', other.id_column, other.source, other.sequence) END));
     ELSE
@@ -170,4 +185,31 @@ BEGIN
 EXCEPTION WHEN lock_not_available THEN
     PERFORM plimsoll.refuse('PL001', format('a long transaction keeps table %s from getting its guard; '
         'adopt it again when that has ended', s.source));
+END $$;
+
+-- For an operator. It removes the guard, and deletes the stream's log and cursors. An adopted table stays.
+CREATE FUNCTION plimsoll.drop_stream(name_ text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    s plimsoll.streams;
+    part text;
+BEGIN
+    PERFORM FROM plimsoll.progress JOIN plimsoll.streams ON key = stream WHERE name = name_ FOR UPDATE;
+    DELETE FROM plimsoll.streams WHERE name = name_ RETURNING * INTO s;
+    IF NOT FOUND THEN
+        PERFORM plimsoll.refuse('PL002', format('there is no stream %L', name_));
+    ELSIF EXISTS (SELECT FROM plimsoll.leases WHERE stream = s.key AND lease_ms < 9223372036854775807
+                                                AND abs(plimsoll.now_ms() - renewed_ms) < lease_ms) THEN
+        PERFORM plimsoll.refuse('PL002', format('stream %L has live writers; stop them first', name_));
+    END IF;
+    FOREACH part IN ARRAY '{progress, writers, leases, departed, writes, reservations, log, idempotency_keys,
+                            cursors, cursor_leases, parked}'::text[] LOOP
+        EXECUTE format('DELETE FROM plimsoll.%I WHERE stream = $1', part) USING s.key;
+    END LOOP;
+    IF EXISTS (SELECT FROM pg_class WHERE oid = s.source) THEN
+        EXECUTE format('DROP TRIGGER IF EXISTS plimsoll_guard_insert ON %s', s.source);
+        EXECUTE format('DROP TRIGGER IF EXISTS plimsoll_guard_update ON %s', s.source);
+    END IF;
+    IF s.sequence = to_regclass('plimsoll.ids_' || to_hex(s.key)) THEN
+        EXECUTE format('DROP SEQUENCE %s', s.sequence);
+    END IF;
 END $$;

@@ -96,12 +96,14 @@ END $$;
 -- One round trip and one commit. If the idempotency key is known, answers with the write that used it.
 CREATE FUNCTION plimsoll.append(
     key_ bigint, incarnation_ bigint, attempt_ bigint, reserved bigint[], entries bytea[],
-    ordering_key text, idempotency_key text, digest_ bytea,
+    ordering_key text, idempotency_key text, digest_ bytea, patience_ms bigint,
     OUT ids bigint[], OUT epoch bigint, OUT earlier_writer bigint, OUT earlier_digest bytea
 ) LANGUAGE plpgsql AS $$
 DECLARE
     taken record;
 BEGIN
+    -- A backend that waits for a lock does not notice that its client has given up.
+    PERFORM set_config('lock_timeout', patience_ms::text, true);
     IF idempotency_key IS NOT NULL THEN
         -- Inside the fence, so that evicting a dead holder of the key frees it.
         PERFORM pg_advisory_xact_lock_shared(key_ # incarnation_);
