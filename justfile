@@ -23,9 +23,9 @@ chaos *arguments:
 lint:
     .ci/lint
 
-# Show that spec's cost depends on neither a gap's width nor the IDs that wait
-bench:
-    cargo bench -p plimsoll-spec
+# Measure plimsoll beside its peers; name parts to run only those, and see `--help`
+bench *arguments:
+    cargo run --release --package plimsoll-bench -- {{ arguments }}
 
 # Run cargo-mutants over spec; docs/verification.md explains what it leaves
 mutants *arguments:

@@ -26,7 +26,7 @@
 //! |---|---|
 //! | append to the log | [`Writer::append`], [`Writer::append_all`], [`Writer::append_json`] |
 //! | order writes to one thing, or retry one safely | [`Writer::append_keyed`] |
-//! | write your own tables | `Writer::take` on PostgreSQL, `Writer::transact` on SQLite |
+//! | write your own tables | `Writer::ticket` or `Writer::take` on PostgreSQL, `Writer::transact` on SQLite |
 //! | take IDs now and commit later | [`Writer::reserve`] |
 //! | follow the log, or a table that you `adopt` | [`Reader::subscribe`], or a durable [`Cursor`] |
 //! | deliver an outbox at least once | [`Reader::relay`] |
@@ -70,7 +70,7 @@ pub use self::stream::Table;
 #[cfg(feature = "conformance")]
 pub use self::stream::conformance;
 #[cfg(feature = "postgres")]
-pub use self::stream::postgres::{Postgres, PostgresOptions, Taken, Transaction, connect};
+pub use self::stream::postgres::{InsertTicket, Postgres, PostgresOptions, Taken, Transaction, connect};
 #[cfg(feature = "sqlite")]
 pub use self::stream::sqlite::{Sqlite, SqliteOptions, open};
 pub use self::stream::{

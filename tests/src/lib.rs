@@ -3,8 +3,6 @@
 #[cfg(unix)]
 pub mod chaos;
 mod faulty_store;
-#[cfg(unix)]
-pub mod servers;
 
 pub use faulty_store::{FaultyStore, StoreFault};
 

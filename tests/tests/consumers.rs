@@ -26,7 +26,7 @@ macro_rules! on_both_stores {
             #[tokio::test]
             #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
             async fn $test() {
-                let server = plimsoll_tests::servers::PostgresServer::start();
+                let server = plimsoll_servers::PostgresServer::start();
                 let url = server.url();
                 super::$test(plimsoll::connect(&url).await.unwrap(), plimsoll::connect(&url).await.unwrap()).await;
             }

@@ -11,7 +11,7 @@ use crate::Verdict;
 use crate::terminal::json_line;
 
 const STEPS: &str = "\
-Headers:  writers a b | readers r | direction down | store recording | bus down | pages N
+Headers:  writers a b | readers r | direction down | store recording | store lean | bus down | pages N
 Writes:   request a [N] [direct] [keyed] | reserve a [N] [keyed] | write a [N] [keyed]
           take, stamp, assign, receive, land, ack, commit, abort, cut, cancel, settle: a [ID|2nd]
 Bus:      announce a r | delay a | deliver a r | lose a

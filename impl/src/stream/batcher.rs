@@ -9,35 +9,45 @@ use tokio::sync::oneshot;
 
 use crate::{Error, Result};
 
-const LARGEST_BATCH: usize = 4096;
-
 pub(super) struct Batcher<I, O>(Arc<Shared<I, O>>);
 
 struct Shared<I, O> {
     queue: Mutex<Queue<I, O>>,
-    run: Box<dyn Fn(Vec<I>) -> BoxFuture<'static, Result<Vec<O>>> + Send + Sync>,
+    run: Run<I, O>,
+    weigh: fn(&I) -> usize,
+    capacity: usize,
     runtime: Handle,
 }
 
+type Run<I, O> = Box<dyn Fn(Vec<I>) -> BoxFuture<'static, Result<Vec<O>>> + Send + Sync>;
+type Reply<O> = oneshot::Sender<Result<O>>;
+
 struct Queue<I, O> {
-    calls: Vec<(I, oneshot::Sender<Result<O>>)>,
+    calls: Vec<(I, Reply<O>)>,
     is_running: bool,
 }
 
 impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
-    /// `run` gives one output for each input, in their order.
-    pub fn new<F>(run: impl Fn(Vec<I>) -> F + Send + Sync + 'static) -> Self
+    /// `run` gives one output for each input, in their order. A batch weighs no more than `capacity`, unless it
+    /// is a single call.
+    pub fn new<F>(
+        weigh: fn(&I) -> usize,
+        capacity: usize,
+        run: impl Fn(Vec<I>) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<Vec<O>>> + Send + 'static,
     {
         Self(Arc::new(Shared {
             queue: Mutex::new(Queue { calls: Vec::new(), is_running: false }),
             run: Box::new(move |inputs| Box::pin(run(inputs))),
+            weigh,
+            capacity,
             runtime: Handle::current(),
         }))
     }
 
-    /// The batch that answers a call begins after the call.
+    /// The batch that answers a call begins after the call. A call that is dropped before that is left out.
     pub async fn call(&self, input: I) -> Result<O> {
         let (reply, answer) = oneshot::channel();
         let was_running = {
@@ -48,27 +58,52 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
         if !was_running {
             self.0.runtime.spawn(self.0.clone().drain());
         }
-        answer.await.unwrap_or(Err(Error::Closed("runtime")))
+        answer.await.unwrap_or_else(|_| Err(Error::Closed("runtime").in_doubt()))
+    }
+}
+
+impl<I, O> Clone for Batcher<I, O> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
     }
 }
 
 impl<I, O> Shared<I, O> {
     async fn drain(self: Arc<Self>) {
-        while let Some((inputs, replies)) = self.next_batch() {
+        loop {
+            let (inputs, mut replies): (Vec<_>, Vec<_>) = self.next_batch().into_iter().unzip();
+            let Some(last) = replies.pop() else { return };
+            let is_shared = !replies.is_empty();
             match (self.run)(inputs).await {
                 Ok(outputs) => {
-                    replies.into_iter().zip(outputs).for_each(|(reply, output)| _ = reply.send(Ok(output)))
+                    replies
+                        .into_iter()
+                        .chain([last])
+                        .zip(outputs)
+                        .for_each(|(reply, output)| _ = reply.send(Ok(output)));
                 }
-                Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.copy()))),
+                Err(error) => {
+                    replies.into_iter().for_each(|reply| _ = reply.send(Err(error.copy())));
+                    _ = last.send(Err(error));
+                }
+            }
+            // Callers that come straight back then join the next batch, and not the one after.
+            if is_shared {
+                tokio::task::yield_now().await;
             }
         }
     }
 
-    fn next_batch(&self) -> Option<(Vec<I>, Vec<oneshot::Sender<Result<O>>>)> {
-        let mut queue = self.queue();
-        let count = queue.calls.len().min(LARGEST_BATCH);
+    fn next_batch(&self) -> Vec<(I, Reply<O>)> {
+        let (mut queue, mut weight) = (self.queue(), 0);
+        queue.calls.retain(|(_, reply)| !reply.is_closed());
+        let fits = |(input, _): &&(I, _)| {
+            weight += (self.weigh)(input);
+            weight <= self.capacity
+        };
+        let count = queue.calls.iter().take_while(fits).count().max(1).min(queue.calls.len());
         queue.is_running = count > 0;
-        (count > 0).then(|| queue.calls.drain(..count).unzip())
+        queue.calls.drain(..count).collect()
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue<I, O>> {

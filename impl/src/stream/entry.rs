@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream};
@@ -94,7 +93,7 @@ impl fmt::Debug for Entries {
 }
 
 /// Collects the data of a write, and refuses an entry that is too large.
-pub(super) fn checked(entries: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Arc<[Vec<u8>]>> {
+pub(super) fn checked(entries: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Vec<Vec<u8>>> {
     let check = |data: Vec<u8>| {
         if data.len() > MAX_ENTRY_BYTES { Err(Error::EntryTooLarge(data.len())) } else { Ok(data) }
     };

@@ -25,6 +25,10 @@ impl<'a> Keys<'a> {
         Self { idempotency: Some(key), ..self }
     }
 
+    pub(super) fn are_empty(self) -> bool {
+        self.ordering.or(self.idempotency).is_none()
+    }
+
     pub(super) fn attach_to(self, mut write: Append) -> Result<Append> {
         write.ordering_key = self.ordering.map(str::parse).transpose()?;
         if let Some(key) = self.idempotency {

@@ -12,6 +12,9 @@ use super::pending::Pending;
 use super::store::Store;
 use crate::{Error, Reader, Result};
 
+/// How often one call joins again. A writer that is evicted faster than it can write needs a longer lease.
+pub(super) const REJOINS: usize = 3;
+
 /// Shared by a writer's clones and its reservations. The last of them to go leaves the roster.
 pub(super) struct Membership<S: Store> {
     pub reader: Reader<S>,
@@ -34,6 +37,25 @@ impl<S: Store> Membership<S> {
     pub async fn begin(self: &Arc<Self>) -> Result<Pending<S>> {
         self.join().await?;
         Pending::begin(self.driver())
+    }
+
+    /// Runs one write. The fence stops an evicted writer before it has done anything, so it is safe to
+    /// join again and repeat.
+    pub async fn attempt<T, F: Future<Output = Result<T>>>(
+        self: &Arc<Self>,
+        mut write: impl FnMut(Pending<S>) -> F,
+    ) -> Result<T> {
+        for _ in 0..=REJOINS {
+            let result = match self.begin().await {
+                Ok(pending) => write(pending).await,
+                Err(error) => Err(error),
+            };
+            if !matches!(result, Err(Error::Evicted)) {
+                return result;
+            }
+            self.driver().read_roster().await?;
+        }
+        Err(self.explain(Error::Evicted))
     }
 
     pub async fn join(self: &Arc<Self>) -> Result<()> {

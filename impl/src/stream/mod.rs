@@ -2,7 +2,6 @@
 //! performs its effects.
 
 mod admin;
-#[cfg(feature = "postgres")]
 mod batcher;
 pub mod bus;
 #[cfg(feature = "conformance")]

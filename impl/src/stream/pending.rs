@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_spec::stream::{Grant, Id, IdSet, Incarnation, Input, Node, Refusal, Ticket, Token, TraceEvent};
+use futures_util::future::BoxFuture;
+use plimsoll_spec::stream::{
+    Grant, Id, IdSet, Incarnation, Input, Node, Refusal, Span, Ticket, Token, TraceEvent,
+};
 use tokio::sync::oneshot;
 
 use super::driver::Driver;
@@ -41,6 +44,16 @@ impl Receipt {
     pub fn is_repeat(&self) -> bool {
         self.is_repeat
     }
+
+    /// A receipt for each of the appends that shared this write, given how many entries each had.
+    pub(super) fn split(&self, counts: impl Iterator<Item = usize>) -> Vec<Self> {
+        let mut all = self.ids.iter().map(Span::from);
+        let part = |count| {
+            let ids: IdSet = all.by_ref().take(count).collect();
+            Some(Self { first: ids.first()?, ids, token: self.token.clone(), is_repeat: false })
+        };
+        counts.map_while(part).collect()
+    }
 }
 
 pub(super) struct Pending<S: Store> {
@@ -48,12 +61,17 @@ pub(super) struct Pending<S: Store> {
     pub ticket: Ticket,
     /// The IDs, if the store keeps a reservation of them.
     pub reserved: Option<Grant>,
+    settler: Option<Settler>,
     ended: bool,
 }
+
+/// Stands in for [`Store::settle`], for a write that the store keeps no record of.
+type Settler = Box<dyn Fn() -> BoxFuture<'static, Result<Outcome>> + Send + Sync>;
 
 /// A write's receipt, or `None` if it has not committed and never can.
 type Settled = Result<Option<Receipt>>;
 
+const LINGER: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 impl<S: Store> Pending<S> {
@@ -61,7 +79,15 @@ impl<S: Store> Pending<S> {
     pub fn begin(driver: &Arc<Driver<S>>) -> Result<Self> {
         let ticket =
             driver.step(Input::Request).ok().and_then(|effects| effects.send).ok_or(Error::Evicted)?;
-        Ok(Self { driver: driver.clone(), ticket, reserved: None, ended: false })
+        Ok(Self { driver: driver.clone(), ticket, reserved: None, settler: None, ended: false })
+    }
+
+    #[cfg(feature = "postgres")]
+    pub fn settle_by(
+        &mut self,
+        settler: impl Fn() -> BoxFuture<'static, Result<Outcome>> + Send + Sync + 'static,
+    ) {
+        self.settler = Some(Box::new(settler));
     }
 
     /// Takes in the store's answer to a reservation.
@@ -125,7 +151,7 @@ impl<S: Store> Pending<S> {
         }
         let effects = self.driver.step(Input::Abandoned { attempt: self.ticket.attempt });
         if let Some(ticket) = effects.ok().and_then(|effects| effects.settle) {
-            self.driver.runtime.spawn(keep_settling(self.driver.clone(), ticket, reply));
+            self.driver.runtime.spawn(keep_settling(self.driver.clone(), ticket, self.settler.take(), reply));
         }
     }
 }
@@ -151,11 +177,20 @@ fn commit<S: Store>(driver: &Driver<S>, ticket: Ticket, grant: Grant) -> Result<
 async fn keep_settling<S: Store>(
     driver: Arc<Driver<S>>,
     ticket: Ticket,
+    settler: Option<Settler>,
     mut reply: Option<oneshot::Sender<Settled>>,
 ) {
     let (mut trouble, mut pause) = (Trouble::new("settle a write"), driver.options.poll_interval);
+    if settler.is_some() && reply.is_none() {
+        // Nobody waits, so the writes that end within one tick of the timer can share a statement.
+        tokio::time::sleep(LINGER).await;
+    }
     let outcome = loop {
-        let error = match driver.store.settle(&driver.stream, ticket).await {
+        let answer = match &settler {
+            Some(settle) => settle().await,
+            None => Box::pin(driver.store.settle(&driver.stream, ticket)).await,
+        };
+        let error = match answer {
             Ok(outcome) => break outcome,
             Err(error) => error,
         };
@@ -176,7 +211,7 @@ async fn keep_settling<S: Store>(
         Outcome::Aborted => abort().map(|_| None),
         Outcome::Forgotten => {
             driver.record(|| TraceEvent::Forgotten(ticket.attempt));
-            abort().and(Err(Error::Evicted.in_doubt()))
+            abort().and(Err(Error::store("it cannot tell any longer").in_doubt()))
         }
     };
     if let Some(reply) = reply {

@@ -54,7 +54,7 @@ impl<S: Store> Reservation<S> {
                 "a reservation of {ids} IDs takes as many entries, not {entries}"
             )));
         }
-        let write = Append::new(entries, self.pending.reserved.clone());
+        let write = Append::new(entries.into(), self.pending.reserved.clone());
         append(&self.membership, self.pending, write).await.map_err(|error| self.membership.explain(error))
     }
 

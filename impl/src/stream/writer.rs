@@ -7,6 +7,7 @@ use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Node, Positions, TraceEvent};
 use serde::Serialize;
 
+use super::batcher::Batcher;
 use super::entry::checked;
 use super::membership::Membership;
 use super::pending::Pending;
@@ -16,8 +17,9 @@ use crate::{Error, Keys, Reader, Receipt, Reservation, Result};
 /// The most IDs, and so the most entries, in one write.
 pub const MAX_IDS_PER_WRITE: usize = 100_000;
 
-/// How often one call joins again. A writer that is evicted faster than it can write needs a longer lease.
-pub(super) const REJOINS: usize = 3;
+/// The most bytes in a commit that several appends share. Each entry counts for a hundred more, which keeps a
+/// group below [`MAX_IDS_PER_WRITE`].
+const GROUP_BYTES: usize = 4 << 20;
 
 /// A member of a stream's roster. Clones share that place, and may write at the same time.
 ///
@@ -28,16 +30,22 @@ pub(super) const REJOINS: usize = 3;
 /// runtime goes on for long enough; otherwise the name stays taken until the lease runs out.
 pub struct Writer<S: Store> {
     membership: Arc<Membership<S>>,
+    groups: Batcher<Vec<Vec<u8>>, Receipt>,
 }
 
 impl<S: Store> Writer<S> {
     pub(crate) async fn join(reader: Reader<S>, name: Name) -> Result<Self> {
         let membership = Membership::new(reader, name);
         membership.join().await?;
-        Ok(Self { membership })
+        let (shared, weigh) =
+            (membership.clone(), |entries: &Vec<Vec<u8>>| entries.iter().map(|data| data.len() + 100).sum());
+        let groups = Batcher::new(weigh, GROUP_BYTES, move |appends| append_group(shared.clone(), appends));
+        Ok(Self { membership, groups })
     }
 
     /// Appends one entry to the log. It is durable when this returns.
+    ///
+    /// A lone append goes at once. Those that come while one is under way share the next commit, and its fate.
     pub async fn append(&self, data: impl Into<Vec<u8>>) -> Result<Receipt> {
         self.append_all([data.into()]).await
     }
@@ -52,7 +60,8 @@ impl<S: Store> Writer<S> {
         self.append_keyed(Keys::default(), entries).await
     }
 
-    /// Like [`append_all`](Self::append_all), with an ordering key, an idempotency key or both.
+    /// Like [`append_all`](Self::append_all), with an ordering key, an idempotency key or both. With a key
+    /// it has a commit of its own.
     ///
     /// ```
     /// # use plimsoll::Keys;
@@ -73,8 +82,11 @@ impl<S: Store> Writer<S> {
     ) -> Result<Receipt> {
         let entries = checked(entries)?;
         id_count(entries.len())?;
-        let write = keys.attach_to(Append::new(entries, None))?;
-        self.attempt(|pending| append(&self.membership, pending, write.clone())).await
+        if keys.are_empty() {
+            return self.groups.call(entries).await;
+        }
+        let write = keys.attach_to(Append::new(entries.into(), None))?;
+        self.membership.attempt(|pending| append(&self.membership, pending, write.clone())).await
     }
 
     /// Takes `count` IDs now, to commit later. Readers wait at the first of them until then.
@@ -99,7 +111,7 @@ impl<S: Store> Writer<S> {
             let answer = driver.store.reserve(&driver.stream, pending.ticket, count).await;
             pending.reserve(answer)
         };
-        Reservation::new(self.membership.clone(), self.attempt(reserve).await?)
+        Reservation::new(self.membership.clone(), self.membership.attempt(reserve).await?)
     }
 
     /// The name that it has in the roster.
@@ -131,25 +143,17 @@ impl<S: Store> Writer<S> {
     pub(super) fn membership(&self) -> &Arc<Membership<S>> {
         &self.membership
     }
+}
 
-    /// Runs one write. The fence stops an evicted writer before it has done anything, so it is safe to
-    /// join again and repeat.
-    pub(super) async fn attempt<T, F: Future<Output = Result<T>>>(
-        &self,
-        mut write: impl FnMut(Pending<S>) -> F,
-    ) -> Result<T> {
-        for _ in 0..=REJOINS {
-            let result = match self.membership.begin().await {
-                Ok(pending) => write(pending).await,
-                Err(error) => Err(error),
-            };
-            if !matches!(result, Err(Error::Evicted)) {
-                return result;
-            }
-            self.membership.driver().read_roster().await?;
-        }
-        Err(self.membership.explain(Error::Evicted))
-    }
+/// To the protocol, a group is one write with many IDs.
+async fn append_group<S: Store>(
+    membership: Arc<Membership<S>>,
+    appends: Vec<Vec<Vec<u8>>>,
+) -> Result<Vec<Receipt>> {
+    let counts: Vec<_> = appends.iter().map(Vec::len).collect();
+    let write = Append::new(appends.into_iter().flatten().collect(), None);
+    let receipt = membership.attempt(|pending| append(&membership, pending, write.clone())).await?;
+    Ok(receipt.split(counts.into_iter()))
 }
 
 pub(super) async fn append<S: Store>(
@@ -182,7 +186,7 @@ pub(super) fn id_count(count: usize) -> Result<u32> {
 
 impl<S: Store> Clone for Writer<S> {
     fn clone(&self) -> Self {
-        Self { membership: self.membership.clone() }
+        Self { membership: self.membership.clone(), groups: self.groups.clone() }
     }
 }
 

@@ -146,3 +146,21 @@ async fn many_handles_can_create_and_fill_one_file_at_once() {
     values.sort_by_key(|&(number, _)| number);
     assert!(values.into_iter().eq((0..8).flat_map(|number| (0..20).map(move |entry| (number, entry)))));
 }
+
+#[tokio::test]
+async fn concurrent_appends_share_commits_and_each_gets_its_own_ids() {
+    let store = Fixture::new();
+    let writer = store.writer("a").await;
+    // The last is too large to share a commit, and all of them have too many IDs for one.
+    let sizes = (1..=450).chain([MAX_IDS_PER_WRITE]);
+    let appends = sizes.clone().map(|size| writer.append_all(vec![size.to_string(); size]));
+    let receipts = futures_util::future::try_join_all(appends).await.unwrap();
+
+    let mut entries = writer.reader().subscribe(Position::BEGINNING);
+    for (receipt, size) in receipts.iter().zip(sizes) {
+        let expected: Vec<_> = receipt.ids().iter().map(|id| format!("{id}={size}")).collect();
+        assert!(next(&mut entries, size).await == expected, "the append of {size}");
+    }
+    let commits: std::collections::HashSet<_> = receipts.iter().map(Receipt::token).collect();
+    assert!((3..10).contains(&commits.len()), "{} commits", commits.len());
+}

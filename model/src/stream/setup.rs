@@ -17,6 +17,8 @@ pub struct Setup {
     pub(super) bus: bool,
     /// The store records finished IDs in the roster, as SQLite does.
     pub(super) recording: bool,
+    /// The store keeps no record of direct writes, as for tickets on PostgreSQL.
+    pub(super) lean: bool,
     /// Readers take separate steps to read, this many rows at a time. Otherwise every node reads all
     /// that it can at once.
     pub(super) page: Option<usize>,
@@ -36,6 +38,7 @@ impl Setup {
             direction: Direction::Up,
             bus: true,
             recording: false,
+            lean: false,
             page: None,
             tracks_durability: true,
             tracks_receipts: true,

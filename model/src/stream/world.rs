@@ -48,6 +48,9 @@ pub struct World {
     pub rejoining: bool,
     /// The store records finished IDs in the roster, as SQLite does.
     pub recording: bool,
+    /// The store keeps no record of direct writes, as for tickets on PostgreSQL. Settling reads their epoch only
+    /// then, and cannot tell how one ended whose connection broke.
+    pub lean: bool,
     /// A change to the roster may read the sequence some steps before it commits, as on PostgreSQL.
     pub sampling: bool,
     /// Readers plan and fetch in separate steps, this many rows at a time.
@@ -145,6 +148,7 @@ impl World {
             polling: false,
             rejoining: false,
             recording: false,
+            lean: false,
             sampling: false,
             page: None,
             receipts: false,
@@ -183,6 +187,7 @@ impl World {
             names: writers.chain(readers).chain(joiners).flat_map(|name| name.to_string().parse()).collect(),
             bus: self.bus,
             recording: self.recording,
+            lean: self.lean,
             page: self.page,
             tracks_durability: self.has(Fault::StoreCrash),
             tracks_receipts: self.receipts,
@@ -226,6 +231,7 @@ impl fmt::Display for World {
             (self.polling, "polling".into()),
             (self.rejoining, "rejoining".into()),
             (self.recording, "a recording store".into()),
+            (self.lean, "a lean store".into()),
             (self.sampling, "roster changes in two steps".into()),
             (self.page.is_some(), "paged reads".into()),
             (self.receipts, "receipts".into()),

@@ -64,54 +64,57 @@ impl From<Span> for (Id, Id) {
 #[serde(try_from = "Vec<Span>", into = "Vec<Span>")]
 pub struct IdSet {
     /// First ID to last ID. No two spans overlap or touch.
-    spans: BTreeMap<Id, Id>,
+    earlier: BTreeMap<Id, Id>,
+    /// Apart, since most sets have one span and most growth is at the end. `None` only if the set is empty.
+    latest: Option<Span>,
 }
 
 impl IdSet {
     /// Adds `span`, and says whether any of it was new.
     pub fn insert(&mut self, span: Span) -> bool {
-        let Span { mut first, mut last } = span;
-        if let Some((&start, &end)) = self.spans.range(..=first).next_back() {
-            if last <= end {
-                return false;
+        match self.latest {
+            Some(latest) if span.first < latest.first => {
+                self.earlier.insert(latest.first, latest.last);
+                let is_new = merge_into(&mut self.earlier, span);
+                self.drop_latest();
+                is_new
             }
-            if first.before() <= end.position() {
-                first = start;
+            Some(latest) if span.first.before() <= latest.last.position() => {
+                self.latest = Some(Span { first: latest.first, last: latest.last.max(span.last) });
+                span.last > latest.last
+            }
+            latest => {
+                self.earlier.extend(latest.map(<(Id, Id)>::from));
+                self.latest = Some(span);
+                true
             }
         }
-        while let Some((&start, &end)) = self.spans.range(span.first..).next()
-            && start.before() <= last.position()
-        {
-            self.spans.remove(&start);
-            last = last.max(end);
-        }
-        self.spans.insert(first, last);
-        true
     }
 
     /// Whether it holds no ID.
     pub fn is_empty(&self) -> bool {
-        self.spans.is_empty()
+        self.latest.is_none()
     }
 
     /// Whether it holds `id`.
     pub fn contains(&self, id: Id) -> bool {
-        self.spans.range(..=id).next_back().is_some_and(|(_, &last)| id <= last)
+        self.latest.is_some_and(|latest| (latest.first..=latest.last).contains(&id))
+            || self.earlier.range(..=id).next_back().is_some_and(|(_, &last)| id <= last)
     }
 
     /// The earliest ID.
     pub fn first(&self) -> Option<Id> {
-        self.spans.first_key_value().map(|(&first, _)| first)
+        self.earliest().map(Span::first)
     }
 
     /// The latest ID.
     pub fn last(&self) -> Option<Id> {
-        self.spans.last_key_value().map(|(_, &last)| last)
+        self.latest.map(Span::last)
     }
 
     /// The ranges, in stream order.
     pub fn spans(&self) -> impl Iterator<Item = Span> {
-        self.spans.iter().map(|(&first, &last)| Span { first, last })
+        self.earlier.iter().map(|(&first, &last)| Span { first, last }).chain(self.latest)
     }
 
     /// Each ID, in stream order.
@@ -121,10 +124,9 @@ impl IdSet {
 
     /// Moves `position` on through IDs of this set, and forgets all that it has passed.
     pub(super) fn carry(&mut self, mut position: Position) -> Position {
-        while let Some(span) = self.spans.first_entry()
-            && span.key().before() <= position
-        {
-            position = position.max(span.remove().position());
+        while let Some(span) = self.earliest().filter(|span| span.first.before() <= position) {
+            position = position.max(span.last.position());
+            self.drop_earliest();
         }
         position
     }
@@ -132,28 +134,62 @@ impl IdSet {
     /// The latest ID at or before `limit`. Forgets the ranges that end there or earlier.
     pub(super) fn pop_through(&mut self, limit: Position) -> Option<Position> {
         let mut latest = None;
-        while let Some(span) = self.spans.first_entry()
-            && span.key().position() <= limit
-        {
-            if span.get().position() > limit {
+        while let Some(span) = self.earliest().filter(|span| span.first.position() <= limit) {
+            if span.last.position() > limit {
                 return Some(limit);
             }
-            latest = Some(span.remove().position());
+            latest = Some(span.last.position());
+            self.drop_earliest();
         }
         latest
     }
 
     /// Keeps only the earliest `limit` ranges.
     pub(super) fn truncate(&mut self, limit: usize) {
-        for _ in limit..self.spans.len() {
-            self.spans.pop_last();
+        for _ in limit..self.earlier.len() + usize::from(self.latest.is_some()) {
+            self.drop_latest();
         }
     }
+
+    fn earliest(&self) -> Option<Span> {
+        self.earlier.first_key_value().map(|(&first, &last)| Span { first, last }).or(self.latest)
+    }
+
+    fn drop_earliest(&mut self) {
+        if self.earlier.pop_first().is_none() {
+            self.latest = None;
+        }
+    }
+
+    fn drop_latest(&mut self) {
+        self.latest = self.earlier.pop_last().map(|(first, last)| Span { first, last });
+    }
+}
+
+/// Says whether any of `span` was new.
+fn merge_into(spans: &mut BTreeMap<Id, Id>, span: Span) -> bool {
+    let Span { mut first, mut last } = span;
+    if let Some((&start, &end)) = spans.range(..=first).next_back() {
+        if last <= end {
+            return false;
+        }
+        if first.before() <= end.position() {
+            first = start;
+        }
+    }
+    while let Some((&start, &end)) = spans.range(span.first..).next()
+        && start.before() <= last.position()
+    {
+        spans.remove(&start);
+        last = last.max(end);
+    }
+    spans.insert(first, last);
+    true
 }
 
 impl From<Span> for IdSet {
     fn from(span: Span) -> Self {
-        Self::from_iter([span])
+        Self { earlier: BTreeMap::new(), latest: Some(span) }
     }
 }
 

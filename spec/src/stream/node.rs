@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::seat::Seat;
 use super::view::View;
 use super::{
-    Announcement, Attempt, Change, Direction, Effects, Grant, IdSet, Incarnation, Input, Millis, Position,
-    Refusal, Roster, Ticket, Token,
+    Announcement, Attempt, Change, Direction, Effects, Grant, Id, IdSet, Incarnation, Input, Millis,
+    Position, Refusal, Roster, Ticket, Token,
 };
 
 /// One node of a stream. It starts as a reader, and is a writer while it is in the roster.
@@ -28,6 +28,12 @@ struct Write {
     hold: Position,
     /// Empty until the store answers.
     ids: IdSet,
+}
+
+impl Write {
+    fn admits(&self, id: Id, direction: Direction) -> bool {
+        id.position() > self.hold && id.direction() == direction
+    }
 }
 
 /// Where a node stands.
@@ -149,6 +155,11 @@ impl Node {
         Ok(token.upto() <= self.upto() && token.ahead().all(|(writer, position)| position <= limit(writer)))
     }
 
+    /// Whether the store can have given `id` to a write that is waiting for its IDs.
+    pub fn may_get(&self, attempt: Attempt, id: Id) -> bool {
+        self.writes.get(&attempt).is_some_and(|write| write.admits(id, self.view.direction))
+    }
+
     /// What a writer has to tell the others.
     pub fn announcement(&self) -> Option<Announcement> {
         self.incarnation().map(|own| self.view.announcement(own))
@@ -200,13 +211,13 @@ impl Node {
         if !write.ids.is_empty() && write.ids != grant.ids {
             return Err(Refusal::Malformed("it changes the IDs of a write"));
         }
-        if first.position() <= write.hold || first.direction() != self.view.direction {
+        if !write.admits(first, self.view.direction) {
             return Err(Refusal::SequenceWentBack { id: first, floor: write.hold });
         }
         let (incarnation, floor) = (write.incarnation, write.hold);
         write.hold = first.before();
         write.ids.clone_from(&grant.ids);
-        if let Some(seat) = self.seat_of(incarnation) {
+        if let Some(seat) = self.seat_of(incarnation).filter(|_| floor != first.before()) {
             seat.holds.remove(&(floor, attempt));
             seat.holds.insert((first.before(), attempt));
         }

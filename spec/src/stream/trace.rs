@@ -41,7 +41,7 @@ pub enum TraceEvent {
     Asked(Change),
     /// The driver told a caller that the log has entries with these IDs.
     Appended(IdSet),
-    /// The store no longer knew how this write of an evicted writer had ended.
+    /// The store no longer knew how this write had ended.
     Forgotten(Attempt),
     /// The driver gave a reader the log's entries in a page.
     Read {

@@ -18,6 +18,13 @@ pub struct ServerState {
     pub recovered_to: Option<u64>,
 }
 
+impl ServerState {
+    /// Whether the server may have crashed, or been replaced, between this state and a `later` one.
+    pub fn may_have_crashed_before(self, later: Self) -> bool {
+        (self.run, self.recovered_to) != (later.run, later.recovered_to)
+    }
+}
+
 /// How much of a server's log a process may have acted on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Witness {
@@ -29,6 +36,11 @@ impl Witness {
     /// A witness that has seen `state`, and relies on nothing yet.
     pub const fn new(state: ServerState) -> Self {
         Self { last: state, relied_on: 0 }
+    }
+
+    /// The latest state that it has followed.
+    pub const fn last_state(self) -> ServerState {
+        self.last
     }
 
     /// Refuses a `state` that was read after this witness was copied, and lacks what it relies on.

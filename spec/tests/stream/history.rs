@@ -47,3 +47,13 @@ fn a_sequence_behind_its_roster_has_gone_back() {
     roster.record_sequence(at(5));
     assert_eq!([5, 4].map(|value| Watermark::of(&roster).check_sequence(at(value)).is_ok()), [true, false]);
 }
+
+#[test]
+fn a_crash_shows_as_another_run_or_another_recovery() {
+    let later = [
+        ServerState { end: 900, ..FIRST },
+        ServerState { run: 2, ..FIRST },
+        ServerState { recovered_to: Some(11), ..FIRST },
+    ];
+    assert_eq!(later.map(|later| witness().last_state().may_have_crashed_before(later)), [false, true, true]);
+}

@@ -158,3 +158,13 @@ fn the_hold_limit_counts_from_each_writes_own_beginning() {
     node.step(&Input::Aborted { attempt: first }).unwrap();
     assert_eq!([check(&node, 1159), check(&node, 1160)], [None, Some(Change::Leave(writer(1)))]);
 }
+
+#[test]
+fn a_write_may_get_only_an_id_beyond_its_floor() {
+    let roster = roster_of(1, Direction::Up);
+    let mut node = Node::new(&roster);
+    node.step(&Input::Joined { incarnation: writer(1), roster }).unwrap();
+    let attempt = node.step(&Input::Request).unwrap().send.unwrap().attempt;
+    assert_eq!([1, 2, -2].map(|value| node.may_get(attempt, id(value))), [false, true, false]);
+    assert!(!node.may_get(Attempt::new(9), id(2)));
+}

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use super::Programs;
-use crate::servers::{PATIENCE, PostgresServer, Process, Proxy, RedisServer};
+use plimsoll_servers::{PATIENCE, PostgresServer, Process, Proxy, RedisServer};
 
 pub const WRITERS: [&str; 4] = ["writer-0", "writer-1", "writer-2", "writer-3"];
 pub const READERS: [&str; 3] = ["reader-0", "reader-1", "naive"];

@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::cluster::{Cluster, READERS, WRITERS};
-use crate::servers::Cut;
+use plimsoll_servers::Cut;
 
 /// One kind of fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,9 +106,10 @@ impl Schedule {
     fn inflict(&mut self, fault: Fault, cluster: &mut Cluster) -> Option<Repair> {
         let (writer, reader) = (self.random.random_range(0..WRITERS.len()), self.random.random_range(0..2));
         // A user's COMMIT, or a statement of ours that commits by itself.
-        let commit = *["COMMIT\0", "COMMIT\0", ".append(", ".append(", ".renew(", ".settle("]
-            .choose(&mut self.random)
-            .unwrap();
+        let commit =
+            *["COMMIT\0", "COMMIT\0", ".append(", ".append(", ".renew(", ".settle(", ".settle_tickets("]
+                .choose(&mut self.random)
+                .unwrap();
         let delay = Duration::from_millis(*[0, 5, 50, 1500].choose(&mut self.random).unwrap());
         let offset = *[-86_400, -30, -2, 0, 2, 30, 86_400].choose(&mut self.random).unwrap();
         let tell = |line| _ = writeln!(cluster.writers[writer].0.stdin.as_ref().unwrap(), "{line}");

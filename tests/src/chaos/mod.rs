@@ -45,7 +45,7 @@ pub fn run(programs: Programs, seed: u64, faults: usize, entries: usize) -> Repo
                 last_count = (count, Instant::now());
             }
             assert!(
-                last_count.1.elapsed() < 2 * crate::servers::PATIENCE,
+                last_count.1.elapsed() < 2 * plimsoll_servers::PATIENCE,
                 "nothing commits:\n{}",
                 cluster.logs()
             );
@@ -104,6 +104,6 @@ async fn reconnect<'a>(
 ) -> Result<&'a mut tokio_postgres::Client, tokio_postgres::Error> {
     Ok(match client.take().filter(|client| !client.is_closed()) {
         Some(open) => client.insert(open),
-        None => client.insert(crate::servers::connect(url).await?),
+        None => client.insert(plimsoll_servers::connect(url).await?),
     })
 }

@@ -15,6 +15,7 @@ use tokio_postgres::IsolationLevel;
 
 use super::{STREAMS, Worker, persist, reconnect};
 
+const INSERT_BY_TICKET: &str = "INSERT INTO orders VALUES (plimsoll.next_id($1), $2) RETURNING id";
 const INSERT: &str = "INSERT INTO orders SELECT * FROM unnest($1::bigint[], $2::text[])";
 
 #[derive(Default)]
@@ -64,7 +65,9 @@ impl Load<'_> {
         let mut client = None;
         while !self.orders.must_leave.load(SeqCst) {
             let unique = |_| format!("{:x}-{}", self.prefix, self.count.fetch_add(1, SeqCst));
-            let data: Vec<_> = (0..random_range(1..=80)).map(unique).collect();
+            // A write of one row takes a ticket.
+            let data: Vec<_> =
+                (0..if random_bool(0.3) { 1 } else { random_range(2..=120) }).map(unique).collect();
             let outcome = if stream == "log" {
                 self.append(&data).await
             } else {
@@ -132,8 +135,15 @@ impl Load<'_> {
     ) -> Result<(), BoxError> {
         let begin = ["BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ", "BEGIN ISOLATION LEVEL SERIALIZABLE"];
         let mut transaction = pool.begin_with(begin[random_range(0..3)]).await?;
-        let ids = numbers(taken.insert(self.table.take(&mut transaction, data.len()).await?));
-        sqlx::query(INSERT).bind(ids).bind(data).execute(&mut *transaction).await?;
+        if let [row] = data {
+            let ticket = self.table.ticket().await?;
+            let insert = sqlx::query_scalar(INSERT_BY_TICKET).bind(ticket.value()).bind(row);
+            let id = insert.fetch_one(&mut *transaction).await?;
+            *taken = Some(ticket.gave(id)?);
+        } else {
+            let ids = numbers(taken.insert(self.table.take(&mut transaction, data.len()).await?));
+            sqlx::query(INSERT).bind(ids).bind(data).execute(&mut *transaction).await?;
+        }
         Ok(if self.decide().await { transaction.commit().await } else { transaction.rollback().await }?)
     }
 
@@ -147,8 +157,20 @@ impl Load<'_> {
             [IsolationLevel::ReadCommitted, IsolationLevel::RepeatableRead, IsolationLevel::Serializable];
         let builder = reconnect(client, self.url).await?.build_transaction();
         let mut transaction = builder.isolation_level(levels[random_range(0..3)]).start().await?;
-        let ids = numbers(taken.insert(self.table.take(&mut transaction, data.len()).await?));
-        transaction.execute(INSERT, &[&ids, &data]).await?;
+        if let [row] = data {
+            let ticket = self.table.ticket().await?;
+            let id = transaction.query_one(INSERT_BY_TICKET, &[&ticket.value(), row]).await?.get(0);
+            // Now and then the ticket is dropped although its row goes on to commit.
+            if random_bool(0.1) {
+                drop(ticket);
+                _ = transaction.commit().await;
+                return Err(Error::OutcomeUnknown(Box::new(Error::Evicted)).into());
+            }
+            *taken = Some(ticket.gave(id)?);
+        } else {
+            let ids = numbers(taken.insert(self.table.take(&mut transaction, data.len()).await?));
+            transaction.execute(INSERT, &[&ids, &data]).await?;
+        }
         Ok(if self.decide().await { transaction.commit().await } else { transaction.rollback().await }?)
     }
 

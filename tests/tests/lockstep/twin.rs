@@ -68,7 +68,7 @@ impl Twin {
 
     /// An evicted writer joins again at its next write. That write is dropped while it waits.
     pub async fn rejoin(&mut self, incarnation: Incarnation, roster: Roster) {
-        assert!(self.writer().append("").now_or_never().is_none());
+        assert!(self.writer().append_keyed(alone(), [""]).now_or_never().is_none());
         self.answer_join(incarnation, roster).await;
     }
 
@@ -84,10 +84,13 @@ impl Twin {
 
     pub async fn begin(&mut self, ticket: Ticket, shape: Shape) {
         let (writer, count) = (self.writer().clone(), shape.count as usize);
-        let write = match shape.direct {
-            true => Write::Committing(tokio::spawn(async move { writer.append_all(vec![""; count]).await })),
-            false => Write::Reserving(tokio::spawn(async move { writer.reserve(count).await })),
-        };
+        let write =
+            match shape.direct {
+                true => Write::Committing(tokio::spawn(async move {
+                    writer.append_keyed(alone(), vec![""; count]).await
+                })),
+                false => Write::Reserving(tokio::spawn(async move { writer.reserve(count).await })),
+            };
         self.writes.insert(ticket.attempt, write);
         quiesce().await;
         assert!(self.gate.0.lock().unwrap().writes.iter().any(|(sent, _)| *sent == ticket), "tickets differ");
@@ -243,4 +246,9 @@ impl Twin {
     fn cursor(&self) -> Position {
         self.consumed.lock().unwrap().1.unwrap_or(Direction::Up.start())
     }
+}
+
+/// With a key, an append is a write of its own. Without, several make one such write together.
+fn alone() -> Keys<'static> {
+    Keys::default().ordering("ignored by the gate")
 }

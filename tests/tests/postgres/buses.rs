@@ -4,7 +4,7 @@ use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 use nix::sys::signal::Signal;
 use plimsoll::bus::{Bus, LocalBus, RedisBus};
 use plimsoll::store::Store;
-use plimsoll_tests::servers::RedisServer;
+use plimsoll_servers::RedisServer;
 
 use super::*;
 

@@ -1,6 +1,6 @@
 //! Crashes and failovers that lose nothing go unnoticed. Those that lose something are refused.
 
-use plimsoll_tests::servers::Proxy;
+use plimsoll_servers::Proxy;
 
 use super::*;
 

@@ -11,12 +11,13 @@ mod refusals;
 mod service;
 mod setup;
 mod stalls;
+mod tickets;
 
 use std::fmt::Debug;
 use std::time::Duration;
 
 use plimsoll::*;
-use plimsoll_tests::servers::{PATIENCE, PostgresServer, connect};
+use plimsoll_servers::{PATIENCE, PostgresServer, connect};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::{Client, GenericClient, IsolationLevel};
 

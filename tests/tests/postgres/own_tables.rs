@@ -1,6 +1,6 @@
 //! Users' own transactions, with both drivers.
 
-use plimsoll_tests::servers::{Cut, Proxy};
+use plimsoll_servers::{Cut, Proxy};
 
 use super::*;
 

@@ -1,7 +1,7 @@
 //! Connecting, migrating, and what may stand between the library and the server.
 
 use futures_util::future::join_all;
-use plimsoll_tests::servers::PgBouncer;
+use plimsoll_servers::PgBouncer;
 
 use super::*;
 

@@ -1,7 +1,7 @@
 //! The commands on PostgreSQL, and those that an operator uses on either store.
 
+use plimsoll_servers::{PostgresServer, RedisServer};
 use plimsoll_tests::chaos::{self, Fault, Programs};
-use plimsoll_tests::servers::{PostgresServer, RedisServer};
 use serde_json::json;
 
 use super::*;

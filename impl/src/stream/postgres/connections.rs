@@ -29,7 +29,7 @@ const WAL_PAGE: u64 = 1024;
 pub enum Lane {
     /// Appends, reads and cursors.
     Data,
-    /// The three batches: polls, renewals and settling. They never wait for long.
+    /// The batches of polls, renewals and settling. They never wait for long.
     Upkeep,
     /// Joins, evictions and the leases of cursors.
     Members,
@@ -68,7 +68,7 @@ impl Connections {
         let server = Arc::new(Server { address, schema, witness: Mutex::new(Ok(None)) });
         let pool =
             |size| Pool::builder(Connector(server.clone())).max_size(size).build().map_err(Error::store);
-        Ok(Self { pools: [pool(for_data)?, pool(3)?, pool(2)?], server, timeout, runtime: Handle::current() })
+        Ok(Self { pools: [pool(for_data)?, pool(4)?, pool(2)?], server, timeout, runtime: Handle::current() })
     }
 
     pub fn schema(&self) -> &Schema {
@@ -98,6 +98,10 @@ impl Connections {
 
     pub fn patience(&self, lane: Lane) -> Duration {
         if matches!(lane, Lane::Data) { self.timeout } else { self.timeout.min(UPKEEP_TIMEOUT) }
+    }
+
+    pub fn last_state(&self) -> Option<ServerState> {
+        Some(self.server.witness().as_ref().ok()?.as_ref()?.last_state())
     }
 
     /// Notes that a commit which this process has seen lies at this place in the WAL.

@@ -15,6 +15,7 @@ mod rosters;
 mod schema;
 mod statement;
 mod survey;
+mod tickets;
 mod tls;
 mod transaction;
 mod writes;
@@ -31,6 +32,8 @@ pub use self::options::PostgresOptions;
 pub use self::own_tables::Taken;
 use self::rosters::Rosters;
 use self::statement::{Columns, statement};
+pub use self::tickets::InsertTicket;
+use self::tickets::Tickets;
 pub use self::transaction::Transaction;
 use self::writes::Writes;
 use super::admin::no_such_stream;
@@ -60,6 +63,7 @@ struct Shared {
     connections: Connections,
     rosters: Rosters,
     writes: Writes,
+    tickets: Tickets,
     bus: Arc<dyn Bus>,
     streams: Mutex<HashMap<Name, Stream>>,
 }
@@ -69,6 +73,8 @@ struct Shared {
 struct Stream {
     name: Name,
     key: i64,
+    /// Its OID.
+    sequence: i64,
     direction: Direction,
     table: Option<Name>,
 }
@@ -81,7 +87,8 @@ impl Postgres {
 
     fn new(connections: Connections, bus: Arc<dyn Bus>) -> Self {
         let (rosters, writes) = (Rosters::new(connections.clone()), Writes::new(connections.clone()));
-        Self(Arc::new(Shared { connections, rosters, writes, bus, streams: Mutex::default() }))
+        let tickets = Tickets::new(connections.clone());
+        Self(Arc::new(Shared { connections, rosters, writes, tickets, bus, streams: Mutex::default() }))
     }
 
     async fn stream(&self, name: &Name) -> Result<Stream> {
@@ -90,13 +97,19 @@ impl Postgres {
             return Ok(stream.clone());
         }
         let find = statement!(
-            "SELECT key, sign < 0, left(source::text, 60) FROM plimsoll.streams WHERE name = $1",
+            "SELECT key, sign < 0, left(source::text, 60), sequence::bigint FROM plimsoll.streams WHERE name = $1",
             name
         );
         let row =
             self.0.connections.run(Lane::Data, find).await?.pop().ok_or_else(|| no_such_stream(name))?;
         let direction = if row.column(1)? { Direction::Down } else { Direction::Up };
-        let stream = Stream { name: name.clone(), key: row.column(0)?, direction, table: row.nullable(2)? };
+        let stream = Stream {
+            name: name.clone(),
+            key: row.column(0)?,
+            sequence: row.column(3)?,
+            direction,
+            table: row.nullable(2)?,
+        };
         streams().insert(name.clone(), stream.clone());
         Ok(stream)
     }

@@ -48,7 +48,7 @@ impl PostgresOptions {
         Self { migrate, ..self }
     }
 
-    /// The most connections for appends, reads and cursors. The default is 8. Leases and polls have up to five
+    /// The most connections for appends, reads and cursors. The default is 8. Leases and polls have up to six
     /// more, and the bus two. Each is opened when it is first needed.
     pub fn connections(self, connections: usize) -> Self {
         Self { connections, ..self }

@@ -9,9 +9,9 @@ use plimsoll_spec::stream::{Id, Position};
 use super::statement::Value;
 use super::{Postgres, Transaction};
 use crate::stream::driver::Driver;
-use crate::stream::membership::Membership;
+use crate::stream::membership::{Membership, REJOINS};
 use crate::stream::pending::Pending;
-use crate::stream::writer::{REJOINS, id_count};
+use crate::stream::writer::id_count;
 use crate::{Batch, Cursor, Error, Reader, Receipt, Reservation, Result, Writer};
 
 /// IDs that a transaction of yours has taken. They commit if it does, and no reader passes them before it ends.
@@ -27,6 +27,14 @@ pub struct Taken {
 }
 
 impl Taken {
+    pub(super) fn new(
+        pending: Pending<Postgres>,
+        membership: Arc<Membership<Postgres>>,
+        ids: Vec<Id>,
+    ) -> Self {
+        Self { pending, _membership: membership, ids }
+    }
+
     /// The first ID.
     pub fn id(&self) -> Id {
         self.ids[0]
@@ -87,7 +95,7 @@ impl Writer<Postgres> {
         for _ in 0..=REJOINS {
             let pending = membership.begin().await?;
             match take(membership, transaction, &pending, count, key.as_ref()).await? {
-                Some(ids) => return Ok(Taken { pending, _membership: membership.clone(), ids }),
+                Some(ids) => return Ok(Taken::new(pending, membership.clone(), ids)),
                 None => _ = pending.abort::<()>(Error::Evicted),
             }
             membership.driver().read_roster().await?;

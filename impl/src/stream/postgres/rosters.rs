@@ -15,6 +15,8 @@ use crate::stream::batcher::Batcher;
 use crate::stream::marks::Marks;
 use crate::{Error, Result};
 
+const MOST_STREAMS_AT_ONCE: usize = 4096;
+
 pub struct Rosters {
     connections: Connections,
     reads: Batcher<i64, Option<Read>>,
@@ -84,11 +86,19 @@ struct Removal {
 impl Rosters {
     pub fn new(connections: Connections) -> Self {
         let (polling, renewing) = (connections.clone(), connections.clone());
-        let reads = Batcher::new(move |keys: Vec<i64>| {
-            let connections = polling.clone();
-            async move { parse(&connections, connections.run_all(Lane::Upkeep, [read_all(keys)]).await?) }
-        });
-        let renewals = Batcher::new(move |renewals| renew_all(renewing.clone(), Lane::Upkeep, renewals));
+        let reads = Batcher::new(
+            |_| 1,
+            MOST_STREAMS_AT_ONCE,
+            move |keys: Vec<i64>| {
+                let connections = polling.clone();
+                async move { parse(&connections, connections.run_all(Lane::Upkeep, [read_all(keys)]).await?) }
+            },
+        );
+        let renewals = Batcher::new(
+            |_| 1,
+            MOST_STREAMS_AT_ONCE,
+            move |renewals| renew_all(renewing.clone(), Lane::Upkeep, renewals),
+        );
         Self { connections, reads, renewals, marks: Marks::default() }
     }
 

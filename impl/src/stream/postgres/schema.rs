@@ -17,6 +17,7 @@ const MIGRATIONS: [&str; 1] = [concat!(
     include_str!("sql/fence.sql"),
     include_str!("sql/roster.sql"),
     include_str!("sql/writes.sql"),
+    include_str!("sql/tickets.sql"),
     include_str!("sql/streams.sql"),
     include_str!("sql/consumers.sql"),
 )];

@@ -40,6 +40,11 @@ impl Value {
         Ok(Self::Text(Some(serde_json::to_string(value).map_err(Error::Json)?)))
     }
 
+    pub fn numbers(values: impl IntoIterator<Item = Self>) -> Vec<i64> {
+        let number = |value| if let Self::Number(number) = value { Some(number) } else { None };
+        values.into_iter().filter_map(number).collect()
+    }
+
     pub fn bind(&self) -> (Box<dyn ToSql + Send + Sync + '_>, Type) {
         match self {
             Self::Flag(flag) => (Box::new(flag), Type::BOOL),
@@ -101,8 +106,7 @@ values! {
 
 impl FromIterator<Self> for Value {
     fn from_iter<I: IntoIterator<Item = Self>>(values: I) -> Self {
-        let number = |value| if let Self::Number(number) = value { Some(number) } else { None };
-        Self::Numbers(values.into_iter().map(number).collect())
+        Self::Numbers(Some(Self::numbers(values)))
     }
 }
 
@@ -148,6 +152,7 @@ columns! {
     String, text: String => text;
     Vec<u8>, bytes: Vec<u8> => bytes;
     Name, text: &str => text.parse()?;
+    Vec<Attempt>, numbers: Vec<i64> => numbers.into_iter().map(|number| Attempt::new(number.cast_unsigned())).collect();
     Position, number: i64 => Position::new(number);
     Id, number: i64 => id(number)?;
     IdSet, numbers: Vec<i64> => numbers.into_iter().map(|number| id(number).map(Span::from)).collect::<Result<_>>()?;

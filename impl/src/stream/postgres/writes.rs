@@ -17,6 +17,9 @@ const MAX_WRITE_BYTES: usize = 256 << 20;
 /// A guard is often dropped a moment before its transaction's ROLLBACK arrives. These add up to about a second.
 const SETTLE_PAUSES_MS: [u64; 16] = [1, 1, 2, 2, 4, 8, 16, 32, 50, 50, 100, 100, 100, 150, 200, 200];
 
+/// Each takes an entry in the server's lock table.
+pub const MOST_SETTLED_AT_ONCE: usize = 256;
+
 pub struct Writes {
     connections: Connections,
     /// `None` while the write's transaction is running.
@@ -26,7 +29,14 @@ pub struct Writes {
 impl Writes {
     pub fn new(connections: Connections) -> Self {
         let shared = connections.clone();
-        Self { connections, settling: Batcher::new(move |tickets| settle_all(shared.clone(), tickets)) }
+        Self {
+            connections,
+            settling: Batcher::new(
+                |_| 1,
+                MOST_SETTLED_AT_ONCE,
+                move |tickets| settle_all(shared.clone(), tickets),
+            ),
+        }
     }
 
     pub async fn reserve(&self, stream: &Stream, ticket: Ticket, count: u32) -> Result<Grant> {
@@ -70,14 +80,19 @@ impl Writes {
     }
 
     pub async fn settle(&self, stream: &Stream, ticket: Ticket) -> Result<Outcome> {
-        for pause in SETTLE_PAUSES_MS {
-            if let Some(outcome) = self.settling.call((stream.key, ticket)).await? {
-                return Ok(outcome);
-            }
-            tokio::time::sleep(Duration::from_millis(pause)).await;
-        }
-        Err(Error::store("the write's transaction is still running"))
+        once_ended(|| self.settling.call((stream.key, ticket))).await
     }
+}
+
+/// Asks again while the answer is that the write's transaction is running.
+pub async fn once_ended<F: Future<Output = Result<Option<Outcome>>>>(ask: impl Fn() -> F) -> Result<Outcome> {
+    for pause in SETTLE_PAUSES_MS {
+        if let Some(outcome) = ask().await? {
+            return Ok(outcome);
+        }
+        tokio::time::sleep(Duration::from_millis(pause)).await;
+    }
+    Err(Error::store("the write's transaction is still running"))
 }
 
 async fn settle_all(connections: Connections, tickets: Vec<(i64, Ticket)>) -> Result<Vec<Option<Outcome>>> {

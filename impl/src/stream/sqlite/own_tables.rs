@@ -75,7 +75,7 @@ impl Writer<Sqlite> {
         work: impl FnOnce(&Connection, &[Id]) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<(T, Receipt)> {
         let (count, work) = (id_count(count)?, Slot::holding(work));
-        self.attempt(|pending| transact(self.membership(), pending, count, work.clone())).await
+        self.membership().attempt(|pending| transact(self.membership(), pending, count, work.clone())).await
     }
 }
 

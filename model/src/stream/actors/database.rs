@@ -130,7 +130,7 @@ impl Database {
                 self.report(place, context);
             }
             Verb::Cut => {
-                self.hang_up(ticket);
+                self.sessions[place].lose_connection(setup);
                 context.send(Address::Process(owner), Message::Broken(attempt));
             }
             Verb::Cancel | Verb::Settle => {}
@@ -196,6 +196,14 @@ impl Database {
         // A store may forget how an evicted writer's writes ended.
         if !self.admits(ticket.incarnation, setup) {
             self.sessions[place].stage = Stage::RolledBack;
+        }
+        let session = &mut self.sessions[place];
+        if session.caller == Caller::Blind && session.stage == Stage::Committed {
+            session.stage = Stage::RolledBack;
+            self.ledger.untold.extend(&session.ids);
+            self.ledger.untold.sort_unstable();
+        } else if setup.lean && session.shape.direct {
+            session.epoch = Some(self.roster.epoch);
         }
         self.report(place, context);
         self.forget_sessions(setup);
@@ -294,7 +302,7 @@ impl Database {
                 session.ids.clear();
             }
             if session.caller == Caller::Waiting {
-                session.caller = Caller::HungUp;
+                session.lose_connection(context.setup);
                 context.send(Address::Process(session.owner), Message::Broken(session.ticket.attempt));
             }
         }

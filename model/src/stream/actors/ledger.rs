@@ -12,6 +12,8 @@ pub(in crate::stream) struct Ledger {
     pub durable: u64,
     /// The committed IDs, rising, each with its writer.
     pub rows: Vec<(u64, Incarnation)>,
+    /// The committed IDs whose writer was told only that their write had ended.
+    pub untold: Vec<u64>,
     /// Every writer that ever joined, oldest first.
     pub tenants: Vec<Tenant>,
     /// The latest committed ID under the ordering key, and the first commit that came below it.
@@ -35,6 +37,7 @@ impl Ledger {
             sequence: 1,
             durable: 1,
             rows: Vec::new(),
+            untold: Vec::new(),
             tenants: Vec::new(),
             last_keyed: 0,
             out_of_key_order: None,

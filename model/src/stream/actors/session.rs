@@ -33,6 +33,8 @@ pub(in crate::stream) enum Caller {
     Waiting,
     /// The writer lives, but will hear nothing unless it settles the write.
     HungUp,
+    /// The same, and a lean store has no ID by which to look for its row.
+    Blind,
     /// Nobody will ever ask.
     Gone,
 }
@@ -40,6 +42,10 @@ pub(in crate::stream) enum Caller {
 impl Session {
     pub fn has_ended(&self) -> bool {
         matches!(self.stage, Stage::Committed | Stage::RolledBack)
+    }
+
+    pub fn lose_connection(&mut self, setup: &Setup) {
+        self.caller = if setup.lean && self.shape.direct { Caller::Blind } else { Caller::HungUp };
     }
 
     pub fn wants_values(&self) -> bool {
@@ -62,7 +68,7 @@ impl Session {
             Verb::Ack => waiting && self.has_ended(),
             Verb::Abort => waiting && self.stage == Stage::Open,
             Verb::Cut | Verb::Cancel => waiting,
-            Verb::Settle => self.caller == Caller::HungUp,
+            Verb::Settle => matches!(self.caller, Caller::HungUp | Caller::Blind),
         }
     }
 

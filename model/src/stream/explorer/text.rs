@@ -78,7 +78,7 @@ fn write_in_words(session: &Session, system: &System, setup: &Setup) -> String {
             "; its writer is out of the roster"
         }
         Caller::Waiting => "",
-        Caller::HungUp => "; it was abandoned",
+        Caller::HungUp | Caller::Blind => "; it was abandoned",
         Caller::Gone => "; nobody waits for it",
     };
     format!("{ids} {stage}{caller}")

@@ -38,9 +38,12 @@ pub fn min_token(system: &System, setup: &Setup) -> Option<String> {
         let writer = process.incarnation().filter(|&writer| database.ledger.is_member(writer))?;
         let positions = process.positions()?;
         let (min, max) = (positions.min?, positions.max?);
-        // A recording store can reveal a commit to everyone before its own writer has the reply.
-        let unheard =
-            |id| setup.recording && database.sessions.iter().any(|session| session.ids.contains(id));
+        // A recording store can reveal a commit to everyone before its own writer has the reply, and a lean one
+        // may never tell it.
+        let unheard = |id| {
+            database.ledger.untold.contains(id)
+                || (setup.recording && database.sessions.iter().any(|session| session.ids.contains(id)))
+        };
         let rows = database.ledger.rows_through(count_of(max)).iter();
         let highest = rows.rev().find(|(id, by)| *by == writer && !unheard(id)).map_or(1, |&(id, _)| id);
         (count_of(min) != highest).then(|| {

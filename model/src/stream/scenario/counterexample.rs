@@ -79,6 +79,7 @@ impl fmt::Display for Counterexample {
         let options = [
             (setup.direction == Direction::Down, "direction down".to_owned()),
             (setup.recording, "store recording".to_owned()),
+            (setup.lean, "store lean".to_owned()),
             (!setup.bus, "bus down".to_owned()),
             (setup.page.is_some(), format!("pages {}", setup.page.unwrap_or_default())),
         ];

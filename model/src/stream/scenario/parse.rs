@@ -85,7 +85,11 @@ impl<'a> Words<'a> {
             "direction" => {
                 self.setup.direction = self.choice([("up", Direction::Up), ("down", Direction::Down)])?
             }
-            "store" => self.setup.recording = self.choice([("plain", false), ("recording", true)])?,
+            "store" => {
+                let kinds =
+                    [("plain", (false, false)), ("recording", (true, false)), ("lean", (false, true))];
+                (self.setup.recording, self.setup.lean) = self.choice(kinds)?;
+            }
             "bus" => self.setup.bus = self.choice([("up", true), ("down", false)])?,
             _ => self.setup.page = Some(self.number("a number of rows", 1..=1_000_000)? as usize),
         }

@@ -64,8 +64,10 @@ BEGIN
             WHERE stream = r.key AND incarnation = r.incarnation AND max_token = r.was_max FOR UPDATE SKIP LOCKED);
         CONTINUE WHEN NOT FOUND;
         UPDATE plimsoll.writers SET oldest_attempt = r.oldest_attempt, floor = r.max, swept = now()
-        WHERE stream = r.key AND incarnation = r.incarnation AND oldest_attempt < r.oldest_attempt
-          AND swept NOT BETWEEN now() - interval '2 s' AND now();
+        WHERE (stream, incarnation) IN (
+            SELECT stream, incarnation FROM plimsoll.writers
+            WHERE stream = r.key AND incarnation = r.incarnation AND oldest_attempt < r.oldest_attempt
+              AND swept NOT BETWEEN now() - interval '2 s' AND now() FOR NO KEY UPDATE SKIP LOCKED);
         IF FOUND THEN
             PERFORM plimsoll.forget_writes(r.key, r.incarnation, r.oldest_attempt);
         END IF;
@@ -111,6 +113,7 @@ BEGIN
         DELETE FROM plimsoll.writers WHERE stream = key_ AND incarnation = gone.incarnation;
         DELETE FROM plimsoll.leases WHERE stream = key_ AND incarnation = gone.incarnation;
         INSERT INTO plimsoll.departed VALUES (key_, gone.incarnation);
+        PERFORM plimsoll.move_gate();
     END LOOP;
     IF change->'added' <> 'null' THEN
         PERFORM plimsoll.require_may_end(session_user, role), plimsoll.require_may_end(role, session_user)
@@ -126,18 +129,19 @@ BEGIN
     RETURN true;
 END $$;
 
--- The open IDs that can be seen from outside their transactions.
+-- The open IDs that can be seen from outside their transactions. A ticket's cannot, so the first that its writer
+-- has not vouched for stands in.
 CREATE VIEW plimsoll.open_writes AS
 WITH locks AS MATERIALIZED (SELECT * FROM plimsoll.advisory_locks WHERE shared)
-SELECT key, incarnation, (id.lock # ~key) * sign AS id, fence.pid,
+SELECT key, incarnation, coalesce((id.lock # ~key) * sign, max_token + sign) AS id, fence.pid,
        CASE WHEN fence.pid IS NULL THEN plimsoll.prepared_name(fence.virtualtransaction) END AS prepared,
        coalesce((SELECT xact_start FROM pg_stat_activity a WHERE a.pid = fence.pid),
                 (SELECT p.prepared FROM pg_prepared_xacts p WHERE gid = plimsoll.prepared_name(fence.virtualtransaction)),
                 now()) AS since
-FROM plimsoll.streams JOIN plimsoll.writers ON stream = key
+FROM plimsoll.streams JOIN plimsoll.writers ON stream = key JOIN plimsoll.leases USING (stream, incarnation)
 JOIN locks fence ON fence.lock = key # incarnation
-JOIN locks id ON id.virtualtransaction = fence.virtualtransaction
-             AND id.lock # ~key BETWEEN 1 AND coalesce(abs(plimsoll.value_if_readable(sequence, sign)), 1::bigint << 48)
+LEFT JOIN locks id ON id.virtualtransaction = fence.virtualtransaction
+    AND id.lock # ~key BETWEEN 1 AND coalesce(abs(plimsoll.value_if_readable(sequence, sign)), 1::bigint << 48)
 UNION ALL
 SELECT stream, incarnation, first_id, NULL, NULL, at
 FROM plimsoll.reservations r JOIN plimsoll.writers USING (stream, incarnation)

@@ -153,11 +153,11 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION plimsoll.reject() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE FUNCTION plimsoll.reject(source regclass, stream text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     RAISE check_violation USING
         MESSAGE = format('table %s belongs to plimsoll stream %L, and this transaction did not take the row''s ID from it',
-                         TG_RELID::regclass, TG_ARGV[0]),
+                         source, stream),
         HINT = 'Readers could miss the row. Take its ID through a plimsoll writer.';
 END $$;
 
@@ -165,21 +165,32 @@ END $$;
 CREATE FUNCTION plimsoll.guard(name_ text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     s plimsoll.streams;
-    is_foreign text;
+    check_ text;
+    is_not_last text;
 BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended(name_, 'plimsoll.streams'::regclass::bigint));
     SELECT * INTO s FROM plimsoll.streams WHERE name = name_;
     IF s.guarded AND plimsoll.has_guard(s.source) THEN
         RETURN;
     END IF;
-    is_foreign := format($if$(NEW.%I::bigint <@ nullif(current_setting(%L, true), '')::int8multirange) IS NOT TRUE$if$,
-        s.id_column, 'plimsoll_ids.s' || to_hex(s.key));
+    -- A trigger's condition is parsed anew for each statement, so it has only the short test that passes the ID of
+    -- a ticket. The function tests for those of `take`.
+    is_not_last := format($if$current_setting('plimsoll_ids.last', true) IS DISTINCT FROM (NEW.%I::bigint # %s::bigint)::text$if$,
+        s.id_column, quote_literal(s.key));
+    check_ := 'plimsoll.guard_' || to_hex(s.key);
+    EXECUTE format('CREATE OR REPLACE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS %L', check_, format($body$BEGIN
+        IF (NEW.%I::bigint <@ nullif(current_setting(%L, true), '')::int8multirange) IS NOT TRUE THEN
+            PERFORM plimsoll.reject(TG_RELID, %L);
+        END IF;
+        RETURN NULL;
+    END$body$, s.id_column, 'plimsoll_ids.s' || to_hex(s.key), name_));
     -- Every other insert queues behind this lock.
     PERFORM set_config('lock_timeout', '2s', true);
     EXECUTE format('CREATE OR REPLACE TRIGGER plimsoll_guard_insert AFTER INSERT ON %s FOR EACH ROW '
-        'WHEN (%s) EXECUTE FUNCTION plimsoll.reject(%L)', s.source, is_foreign, name_);
+        'WHEN (%s) EXECUTE FUNCTION %s()', s.source, is_not_last, check_);
     EXECUTE format('CREATE OR REPLACE TRIGGER plimsoll_guard_update AFTER UPDATE OF %1$I ON %2$s FOR EACH ROW '
-        'WHEN (NEW.%1$I IS DISTINCT FROM OLD.%1$I AND %3$s) EXECUTE FUNCTION plimsoll.reject(%4$L)',
-        s.id_column, s.source, is_foreign, name_);
+        'WHEN (NEW.%1$I IS DISTINCT FROM OLD.%1$I AND %3$s) EXECUTE FUNCTION %4$s()',
+        s.id_column, s.source, is_not_last, check_);
     PERFORM plimsoll.require_sound(s);
     UPDATE plimsoll.streams SET guarded = true WHERE key = s.key;
 EXCEPTION WHEN lock_not_available THEN
@@ -205,10 +216,8 @@ BEGIN
                             cursors, cursor_leases, parked}'::text[] LOOP
         EXECUTE format('DELETE FROM plimsoll.%I WHERE stream = $1', part) USING s.key;
     END LOOP;
-    IF EXISTS (SELECT FROM pg_class WHERE oid = s.source) THEN
-        EXECUTE format('DROP TRIGGER IF EXISTS plimsoll_guard_insert ON %s', s.source);
-        EXECUTE format('DROP TRIGGER IF EXISTS plimsoll_guard_update ON %s', s.source);
-    END IF;
+    EXECUTE format('DROP FUNCTION IF EXISTS plimsoll.guard_%s CASCADE', to_hex(s.key));
+    PERFORM plimsoll.move_gate();
     IF s.sequence = to_regclass('plimsoll.ids_' || to_hex(s.key)) THEN
         EXECUTE format('DROP SEQUENCE %s', s.sequence);
     END IF;

@@ -129,6 +129,12 @@ BEGIN
     END IF;
 END $$;
 
+-- Makes this transaction write, so that its commit waits for the disk and for a synchronous standby.
+CREATE FUNCTION plimsoll.flush() RETURNS void LANGUAGE sql AS $$
+    INSERT INTO plimsoll.writes VALUES (0, pg_current_xact_id()::text::bigint, 0, NULL);
+    DELETE FROM plimsoll.writes WHERE (stream, incarnation) = (0, pg_current_xact_id()::text::bigint);
+$$;
+
 -- Tells how each write ended, and rules out those that have not. It never waits: a write whose transaction
 -- is still running is 'open'. The snapshot that shows a commit also has an epoch that is newer than its IDs.
 CREATE FUNCTION plimsoll.settle(keys bigint[], incarnations bigint[], attempts bigint[])
@@ -166,9 +172,8 @@ BEGIN
             END IF;
         END IF;
         IF must_write AND outcome = 'committed' THEN
-            UPDATE plimsoll.writes SET attempt = attempt
-            WHERE (stream, incarnation, attempt) = (t.key, t.incarnation, t.attempt);
-            must_write := NOT FOUND;
+            PERFORM plimsoll.flush();
+            must_write := false;
         END IF;
         RETURN NEXT;
     END LOOP;

@@ -1,4 +1,5 @@
 //! Real servers, each in a temporary folder and on a loopback port of its own. Dropping one ends it.
+#![cfg(unix)]
 
 mod pgbouncer;
 mod postgres;
@@ -35,10 +36,12 @@ impl Process {
         }
     }
 
-    /// Sends it a signal and waits for its end.
+    /// Sends it a signal until it has ended. After just one, PostgreSQL can sleep for a minute before it finishes.
     pub fn end(&mut self, signal: Signal) {
-        self.signal(signal);
-        self.0.wait().unwrap();
+        while self.is_running() {
+            self.signal(signal);
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 
     /// Whether it has not ended.

@@ -1,0 +1,97 @@
+//! What a stream costs beside its writes: when it is idle, and for each message, poll and renewal.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use plimsoll::store::{Attempt, Change, Store};
+use plimsoll_servers::{Proxy, connect};
+
+use crate::Bench;
+use crate::rounds::figure;
+
+/// Longer than a renewal's period, so that each count has renewals of every writer.
+const WATCH: Duration = Duration::from_secs(7);
+
+pub async fn of_idle_streams(bench: &Bench) -> Result<()> {
+    println!("\n### Idle streams in one process, each with a writer\n");
+    println!("| Streams | Connections | Statements a second |\n|--:|--:|--:|");
+    for streams in [10, 100, 1000] {
+        let (proxy, schema) = (Proxy::to(bench.server.port), format!("idle_{streams}"));
+        let url = format!("{}&application_name={schema}", proxy.url());
+        let db = plimsoll::Plimsoll::new(plimsoll::Postgres::options().schema(&schema).connect(&url).await?);
+        let join = async |number: u32| db.writer(&number.to_string(), "a").await;
+        let writers: Vec<_> = stream::iter(0..streams).then(join).try_collect().await?;
+
+        let before = proxy.statements();
+        tokio::time::sleep(WATCH).await;
+        let rate = (proxy.statements() - before) as f64 / WATCH.as_secs_f64();
+        let connections = bench
+            .server
+            .sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE application_name = '{schema}'"));
+        println!("| {} | {connections} | {} |", figure(streams.into()), figure(rate));
+        stream::iter(&writers).then(|writer| writer.close()).try_collect::<()>().await?;
+    }
+    Ok(())
+}
+
+pub async fn of_upkeep(bench: &Bench) -> Result<()> {
+    let (url, name) = (bench.server.url(), "upkeep".parse()?);
+    let (db, client) = (plimsoll::connect(&url).await?, connect(&url).await?);
+    drop(db.reader("upkeep").await?);
+    let (store, mut joined) = (db.store(), 0);
+    println!("\n### Upkeep, one call at a time\n");
+    println!("| Writers in the roster | A poll, µs | A renewal, µs | Its WAL, bytes |\n|--:|--:|--:|--:|");
+    for writers in [4, 100, 1000] {
+        let mut last = None;
+        for number in std::mem::replace(&mut joined, writers)..writers {
+            let join =
+                Change::Join { name: number.to_string().parse()?, lease: Duration::from_secs(3600).into() };
+            last = Some(store.change_roster(&name, join).await?);
+        }
+        let (incarnation, roster) = last.context("nobody joined")?;
+        let renew = Change::Renew { incarnation, max: roster.seen, oldest_attempt: Attempt::new(1) };
+        let wal = async || {
+            anyhow::Ok(
+                client
+                    .query_one("SELECT (pg_current_wal_lsn() - '0/0')::float8", &[])
+                    .await?
+                    .get::<_, f64>(0),
+            )
+        };
+        let (poll, before) =
+            (microseconds(async || Ok(store.roster(&name).await.map(drop)?)).await?, wal().await?);
+        let renewal =
+            microseconds(async || Ok(store.change_roster(&name, renew.clone()).await.map(drop)?)).await?;
+        println!(
+            "| {} | {} | {} | {} |",
+            figure(writers.into()),
+            figure(poll),
+            figure(renewal),
+            figure((wal().await? - before) / CALLS)
+        );
+    }
+
+    println!("\n### A NOTIFY of 160 bytes, one at a time\n\n| Listeners | µs |\n|--:|--:|");
+    let mut listeners = Vec::new();
+    for count in [1, 10, 100] {
+        while listeners.len() < count {
+            listeners.push(connect(&url).await?);
+            listeners[listeners.len() - 1].batch_execute("LISTEN upkeep").await?;
+        }
+        let notify =
+            async || Ok(client.batch_execute("SELECT pg_notify('upkeep', repeat('x', 160))").await?);
+        println!("| {count} | {} |", figure(microseconds(notify).await?));
+    }
+    Ok(())
+}
+
+const CALLS: f64 = 200.0;
+
+async fn microseconds(call: impl AsyncFn() -> Result<()>) -> Result<f64> {
+    let started = Instant::now();
+    for _ in 0..CALLS as u32 {
+        call().await?;
+    }
+    Ok(started.elapsed().as_secs_f64() * 1e6 / CALLS)
+}

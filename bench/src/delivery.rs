@@ -1,0 +1,127 @@
+//! From a commit to its delivery in another process.
+//!
+//! Two writers are busy here, and roll back one transaction in twenty. The other process has the reader, and for
+//! plimsoll two idle writers, which must vouch for each gap.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+use clap::ValueEnum;
+use futures_util::future::try_join_all;
+use plimsoll::Position;
+use plimsoll_servers::{Process, connect};
+
+use crate::rounds::{Sample, figure, quantile};
+use crate::scheme::{Scheme, Site};
+use crate::{Bench, load};
+
+const WIDTH: usize = 16;
+const UNRELATED: Duration = Duration::from_secs(10);
+
+pub async fn compare(bench: &Bench) -> Result<()> {
+    let (full, _) = turn(bench, Scheme::Ticket, None, false).await?;
+    let contenders = [
+        ("plimsoll", (Scheme::Ticket, false)),
+        ("plimsoll, beside a 10 s transaction", (Scheme::Ticket, true)),
+        ("xid8 and xmin, polled each millisecond", (Scheme::Xmin, false)),
+        ("xid8 and xmin, beside a 10 s transaction", (Scheme::Xmin, true)),
+    ];
+    let title = format!(
+        "Commit to delivery, at {} of plimsoll's {} transactions a second",
+        figure(full / 2.0),
+        figure(full)
+    );
+    let at_half_load =
+        async |&(scheme, beside): &_| Ok(turn(bench, scheme, Some(full / 2.0), beside).await?.1);
+    bench.rounds.compare(&title, "p99 in ms", &contenders, at_half_load).await.map(drop)
+}
+
+/// The other process. When its input ends, it prints each ID and when it came.
+pub async fn follow(url: &str, scheme: &str, table: &str) -> Result<()> {
+    let scheme = Scheme::from_str(scheme, true).map_err(|problem| anyhow!(problem))?;
+    let site = Site { scheme, url: url.to_owned(), table: table.to_owned() };
+    let (_idle, mut follower) = ([site.writer("c").await?, site.writer("d").await?], site.follower().await?);
+    let mut delivered = String::new();
+    let read = async {
+        let mut position = Position::BEGINNING;
+        loop {
+            match &follower.reader {
+                Some(reader) => position = reader.wait_beyond(position).await?,
+                None => tokio::time::sleep(Duration::from_millis(1)).await,
+            }
+            let (ids, time) = (follower.read().await?, now());
+            delivered.extend(ids.iter().map(|id| format!("{id} {time}\n")));
+        }
+    };
+    println!("ready");
+    tokio::select! {
+        failed = read => return failed,
+        _ = tokio::task::spawn_blocking(|| std::io::stdin().lines().count()) => print!("{delivered}"),
+    }
+    Ok(())
+}
+
+/// The rate that was reached, and the 99th percentile. Without a `rate` it writes as fast as it can.
+async fn turn(bench: &Bench, scheme: Scheme, rate: Option<f64>, beside: bool) -> Result<(f64, Sample)> {
+    let site = Site::create(&bench.server.url(), scheme).await?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["--follow", &site.url, &format!("{scheme:?}"), &site.table]);
+    let mut other = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+    let mut lines = BufReader::new(other.0.stdout.take().context("no output")?).lines();
+    lines.next().context("the other process did not start")??;
+
+    let writers = [site.writer("a").await?, site.writer("b").await?];
+    let scribes = try_join_all((0..WIDTH).map(|place| site.scribe(writers[place % 2].clone()))).await?;
+    let (unrelated, commits) = (connect(&site.url).await?, Arc::new(Mutex::new(HashMap::new())));
+    let unrelated = async {
+        if beside {
+            let hold = format!("SELECT pg_current_xact_id(), pg_sleep({})", UNRELATED.as_secs());
+            unrelated.batch_execute(&hold).await?;
+        }
+        anyhow::Ok(())
+    };
+    let writing = load::run(scribes, bench.turn * 2, |mut scribe, tally| {
+        let (commits, mut due) = (commits.clone(), tokio::time::Instant::now());
+        async move {
+            while tally.count() {
+                if let Some(rate) = rate {
+                    due += Duration::from_secs_f64(rand::random_range(0.0..2.0) * WIDTH as f64 / rate);
+                    tokio::time::sleep_until(due).await;
+                }
+                let is_kept = rand::random_ratio(19, 20);
+                let id = scribe.write(Duration::ZERO, is_kept).await?;
+                commits
+                    .lock()
+                    .map_err(|_| anyhow!("a writer panicked"))?
+                    .extend(is_kept.then(|| (id, now())));
+            }
+            Ok(())
+        }
+    });
+    let ((reached, _), ()) = tokio::try_join!(writing, unrelated)?;
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    drop(other.0.stdin.take());
+
+    let (commits, mut delays) = (commits.lock().map_err(|_| anyhow!("a writer panicked"))?, Vec::new());
+    for line in lines {
+        let line = line?;
+        let (id, time) = line.split_once(' ').context("a line is cut short")?;
+        delays.push(
+            time.parse::<f64>()?
+                - commits.get(&id.parse()?).context("a row that was rolled back was delivered")?,
+        );
+    }
+    let missed = Some(((commits.len() - delays.len()) as u64, commits.len() as u64));
+    // The first tenth is the warm-up.
+    let warm = delays.len() / 10;
+    Ok((reached, Sample { value: quantile(&mut delays[warm..], 0.99), missed }))
+}
+
+/// Milliseconds, on the clock that both processes share.
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() * 1000.0
+}

@@ -1,0 +1,117 @@
+//! `just bench`: plimsoll beside its peers, on one PostgreSQL with fsync on. It prints Markdown tables.
+
+mod appends;
+mod catch_up;
+mod chart;
+mod costs;
+mod delivery;
+mod in_memory;
+mod load;
+mod own_table;
+mod rounds;
+mod scheme;
+mod synapse;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use plimsoll_servers::PostgresServer;
+
+use self::rounds::Rounds;
+use self::synapse::Synapse;
+
+/// Measure plimsoll beside its peers
+#[derive(Parser)]
+struct Arguments {
+    /// The parts to run [default: all]
+    parts: Vec<Part>,
+    /// How often each contender has its turn
+    #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How long a turn lasts
+    #[arg(long, default_value = "1500")]
+    milliseconds: u64,
+    /// How many entries to catch up on
+    #[arg(long, default_value = "10000000")]
+    backlog: usize,
+    /// A Python that has matrix-synapse and psycopg2; without it, Synapse is left out
+    #[arg(long, value_name = "PYTHON")]
+    synapse: Option<PathBuf>,
+    /// Draw the write rates in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Be the other process of the delivery benchmark
+    #[arg(long, hide = true, num_args = 3)]
+    follow: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    OwnTable,
+    SlowTransactions,
+    Appends,
+    Delivery,
+    CatchUp,
+    Memory,
+    Idle,
+    Sqlite,
+    Costs,
+}
+
+/// What the parts share.
+struct Bench {
+    server: PostgresServer,
+    rounds: Rounds,
+    turn: Duration,
+    synapse: Option<Synapse>,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    if let [url, scheme, table] = &arguments.follow[..] {
+        return delivery::follow(url, scheme, table).await;
+    }
+    let mut server = PostgresServer::start();
+    // No turn should meet a checkpoint that another's writes have caused.
+    server.restart_with(
+        "shared_buffers = 2GB\nmax_wal_size = 16GB\ncheckpoint_timeout = 1h\nwal_keep_size = 0",
+    );
+    println!(
+        "PostgreSQL {}, {} cores.",
+        server.sql("SHOW server_version"),
+        std::thread::available_parallelism()?
+    );
+    let synapse = arguments.synapse.map(|python| Synapse::new(python, server.url()));
+    let bench = Bench {
+        server,
+        rounds: Rounds(arguments.rounds),
+        turn: Duration::from_millis(arguments.milliseconds),
+        synapse,
+    };
+
+    let (parts, mut charted) =
+        (if arguments.parts.is_empty() { Part::value_variants() } else { &arguments.parts }, Vec::new());
+    for part in parts {
+        match part {
+            Part::OwnTable => {
+                for width in [1, 16, 64] {
+                    charted.push(own_table::compare(&bench, width, Duration::ZERO).await?);
+                }
+            }
+            Part::SlowTransactions => {
+                charted.push(own_table::compare(&bench, 64, Duration::from_millis(5)).await?)
+            }
+            Part::Appends => charted.push(appends::on_postgres(&bench).await?),
+            Part::Delivery => delivery::compare(&bench).await?,
+            Part::CatchUp => catch_up::compare(&bench, arguments.backlog).await?,
+            Part::Memory => in_memory::compare(&bench).await?,
+            Part::Idle => costs::of_idle_streams(&bench).await?,
+            Part::Sqlite => charted.push(appends::on_sqlite(&bench).await?),
+            Part::Costs => costs::of_upkeep(&bench).await?,
+        }
+    }
+    Ok(arguments.chart.map_or(Ok(()), |file| std::fs::write(file, chart::draw(&charted)))?)
+}
