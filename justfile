@@ -19,7 +19,7 @@ chaos *arguments:
     cargo build --release --package plimsoll-tests --bins
     cargo run --release --package plimsoll-tests --bin chaos -- {{ arguments }}
 
-# Run rustfmt, clippy and rustdoc
+# Run rustfmt, clippy, rustdoc, ruff and mypy
 lint:
     .ci/lint
 

@@ -24,7 +24,7 @@ from synapse.storage.util.id_generators import MultiWriterIdGenerator
 from twisted.internet import defer, task
 
 SERVER = "bench.test"
-PAYLOAD = b"x" * 100
+PAYLOAD = bytearray(b"x" * 100)
 TABLES = """
     DROP TABLE IF EXISTS synapse_rows, stream_positions;
     CREATE TABLE synapse_rows (id bigserial PRIMARY KEY, writer text, data bytea);
@@ -106,7 +106,9 @@ async def in_memory(generator: MultiWriterIdGenerator, count: int, is_stuck: boo
 
     parts = cast(Any, generator)
     parts._db = SimpleNamespace(runInteraction=without_database)
-    parts._sequence_gen = SimpleNamespace(get_next_mult_txn=lambda _, many: list(itertools.islice(values, many)))
+    parts._sequence_gen = SimpleNamespace(
+        get_next_mult_txn=lambda _, many: list(itertools.islice(values, many))
+    )
     if is_stuck:
         await generator.get_next().__aenter__()
     started = time.perf_counter()

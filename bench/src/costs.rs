@@ -21,7 +21,7 @@ pub async fn of_idle_streams(bench: &Bench) -> Result<()> {
         let url = format!("{}&application_name={schema}", proxy.url());
         let db = plimsoll::Plimsoll::new(plimsoll::Postgres::options().schema(&schema).connect(&url).await?);
         let join = async |number: u32| db.writer(&number.to_string(), "a").await;
-        let writers: Vec<_> = stream::iter(0..streams).then(join).try_collect().await?;
+        let writers: Vec<_> = stream::iter(0..streams).map(join).buffer_unordered(50).try_collect().await?;
 
         let before = proxy.statements();
         tokio::time::sleep(WATCH).await;
@@ -30,7 +30,7 @@ pub async fn of_idle_streams(bench: &Bench) -> Result<()> {
             .server
             .sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE application_name = '{schema}'"));
         println!("| {} | {connections} | {} |", figure(streams.into()), figure(rate));
-        stream::iter(&writers).then(|writer| writer.close()).try_collect::<()>().await?;
+        stream::iter(&writers).map(|writer| writer.close()).buffer_unordered(50).try_collect::<()>().await?;
     }
     Ok(())
 }
@@ -49,6 +49,9 @@ pub async fn of_upkeep(bench: &Bench) -> Result<()> {
                 Change::Join { name: number.to_string().parse()?, lease: Duration::from_secs(3600).into() };
             last = Some(store.change_roster(&name, join).await?);
         }
+        bench
+            .server
+            .sql("VACUUM ANALYZE plimsoll.leases, plimsoll.writers, plimsoll.streams, plimsoll.progress");
         let (incarnation, roster) = last.context("nobody joined")?;
         let renew = Change::Renew { incarnation, max: roster.seen, oldest_attempt: Attempt::new(1) };
         let wal = async || {
@@ -86,7 +89,7 @@ pub async fn of_upkeep(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-const CALLS: f64 = 200.0;
+const CALLS: f64 = 100.0;
 
 async fn microseconds(call: impl AsyncFn() -> Result<()>) -> Result<f64> {
     let started = Instant::now();

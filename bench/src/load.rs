@@ -8,7 +8,7 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 pub const PAYLOAD: &[u8] = &[b'x'; 100];
-const WARM_UP: Duration = Duration::from_millis(300);
+const WARM_UP: Duration = Duration::from_millis(400);
 
 /// Shared by the tasks of one turn.
 #[derive(Default)]

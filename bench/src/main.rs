@@ -28,7 +28,7 @@ struct Arguments {
     /// The parts to run [default: all]
     parts: Vec<Part>,
     /// How often each contender has its turn
-    #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value = "3", value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// How long a turn lasts
     #[arg(long, default_value = "1500")]

@@ -95,7 +95,7 @@ impl Site {
         let insert = client
             .prepare(&format!("INSERT INTO @ (id, data) {values} RETURNING id").replace('@', &self.table))
             .await?;
-        Ok(Scribe { scheme: self.scheme, client, insert, writer })
+        Scribe { scheme: self.scheme, client, insert, writer }.warmed().await
     }
 
     pub async fn follower(&self) -> Result<Follower> {
@@ -157,6 +157,14 @@ impl Scribe {
         }
         if commits { transaction.commit().await } else { transaction.rollback().await }?;
         Ok(id)
+    }
+
+    /// Enough writes for its backend to have loaded what it needs and settled on a plan. They are rolled back.
+    async fn warmed(mut self) -> Result<Self> {
+        for _ in 0..10 {
+            self.write(Duration::ZERO, false).await?;
+        }
+        Ok(self)
     }
 
     /// One row in a statement that commits by itself.

@@ -25,7 +25,7 @@ impl Default for Options {
         Self {
             lease: Duration::from_secs(10),
             poll_interval: Duration::from_millis(20),
-            page_entries: 1024,
+            page_entries: 4096,
             hold_limit: None,
             bus: None,
             trace: None,
@@ -46,7 +46,7 @@ impl Options {
         Self { poll_interval, ..self }
     }
 
-    /// The most entries that a reader fetches and holds at once. The default is 1,024. A page also ends
+    /// The most entries that a reader fetches at once. The default is 4,096. A page also ends
     /// once it has 1 MiB.
     pub fn page_entries(self, page_entries: usize) -> Self {
         Self { page_entries, ..self }

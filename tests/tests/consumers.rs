@@ -39,6 +39,7 @@ on_both_stores!(
     a_relay_retries_with_back_off_parks_poison_and_acknowledges_only_what_it_delivered,
     a_writer_waits_until_a_consumer_has_passed_its_write,
     a_retried_append_adds_nothing,
+    a_long_log_with_gaps_large_entries_and_two_writers_is_read_exactly,
     trimming_goes_in_batches_and_never_skips_in_silence,
     what_is_from_the_future_is_refused,
     the_hold_limit_voids_a_forgotten_reservation,
@@ -155,7 +156,7 @@ async fn a_retried_append_adds_nothing<S: CursorStore>(one: Plimsoll<S>, other: 
     assert!(!retrier.append_keyed(keys, ["ab", "c"]).await.unwrap().is_repeat());
 }
 
-async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore>(
+async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore + Clone>(
     one: Plimsoll<S>,
     other: Plimsoll<S>,
 ) {
@@ -166,7 +167,8 @@ async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore>(
     let (trimmer, everything) = (writer.reader(), Trim::through(Position::new(i64::MAX)));
     let cursor = reader.cursor("slow").await.unwrap();
     reader.wait_beyond(Position::new(3000)).await.unwrap();
-    let mut entries = reader.subscribe(Position::BEGINNING);
+    let by_ones = Plimsoll::with_options(other.store().clone(), Options::default().page_entries(1)).unwrap();
+    let mut entries = by_ones.reader("orders").await.unwrap().subscribe(Position::BEGINNING);
     cursor.ack(entries.next().await.unwrap().unwrap().id).await.unwrap();
 
     assert_eq!(trimmer.trim(Trim::older_than(PATIENCE).force()).await.unwrap().entries, 0);
@@ -177,7 +179,7 @@ async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore>(
 
     let is_trimmed =
         |error| matches!(error, Error::Refused(Refusal::Trimmed { trimmed, .. }) if trimmed.get() == 3001);
-    assert!(is_trimmed(entries.skip(1023).next().await.unwrap().unwrap_err()));
+    assert!(is_trimmed(entries.skip(1).next().await.unwrap().unwrap_err()));
     assert!(is_trimmed(cursor.next_batch().await.unwrap_err()));
     cursor.release().await.unwrap();
     assert!(is_trimmed(reader.relay("slow").run(async |_| Ok::<_, Error>(())).await.unwrap_err()));
@@ -216,4 +218,26 @@ async fn the_hold_limit_voids_a_forgotten_reservation<S: CursorStore + Clone>(
     other.reader("orders").await.unwrap().wait_until_persisted(later.token(), PATIENCE).await.unwrap();
     assert!(matches!(forgotten.append("too late").await, Err(Error::Evicted)));
     assert_eq!(writer.append("y").await.unwrap().id().get(), 4);
+}
+
+async fn a_long_log_with_gaps_large_entries_and_two_writers_is_read_exactly<S: CursorStore>(
+    one: Plimsoll<S>,
+    other: Plimsoll<S>,
+) {
+    let writers = [one.writer("orders", "a").await.unwrap(), other.writer("orders", "b").await.unwrap()];
+    let mut expected = Vec::new();
+    let runs = [(5000, 8, 1), (100, 8, 3000), (4096, 8, 700), (3, 600_000, 1), (700, 5000, 1), (9000, 8, 1)];
+    for ((count, bytes, gap), writer) in runs.into_iter().zip(writers.iter().cycle()) {
+        let data: Vec<_> =
+            (0..count).map(|number| format!("{number:08}").repeat(bytes / 8).into_bytes()).collect();
+        let receipt = writer.append_all(data.clone()).await.unwrap();
+        expected.extend(receipt.ids().iter().zip(data).map(|(id, data)| (id, writer.name().clone(), data)));
+        drop(writer.reserve(gap).await.unwrap());
+    }
+    let reader = one.reader("orders").await.unwrap();
+    reader.catch_up(PATIENCE).await.unwrap();
+    let entries = reader.subscribe(Position::BEGINNING).take(expected.len()).map(Result::unwrap);
+    let read: Vec<_> =
+        timeout(PATIENCE, entries.map(|entry| (entry.id, entry.writer, entry.data)).collect()).await.unwrap();
+    assert!(read == expected);
 }

@@ -2,6 +2,7 @@
 //! is under way make the next.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
@@ -25,6 +26,7 @@ type Reply<O> = oneshot::Sender<Result<O>>;
 struct Queue<I, O> {
     calls: Vec<(I, Reply<O>)>,
     is_running: bool,
+    linger: Duration,
 }
 
 impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
@@ -39,12 +41,18 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
         F: Future<Output = Result<Vec<O>>> + Send + 'static,
     {
         Self(Arc::new(Shared {
-            queue: Mutex::new(Queue { calls: Vec::new(), is_running: false }),
+            queue: Mutex::new(Queue { calls: Vec::new(), is_running: false, linger: Duration::ZERO }),
             run: Box::new(move |inputs| Box::pin(run(inputs))),
             weigh,
             capacity,
             runtime: Handle::current(),
         }))
+    }
+
+    /// Has each batch wait for more calls first.
+    #[cfg(feature = "postgres")]
+    pub fn linger(&self, time: Duration) {
+        self.0.queue().linger = time;
     }
 
     /// The batch that answers a call begins after the call. A call that is dropped before that is left out.
@@ -71,6 +79,10 @@ impl<I, O> Clone for Batcher<I, O> {
 impl<I, O> Shared<I, O> {
     async fn drain(self: Arc<Self>) {
         loop {
+            let linger = self.queue().linger;
+            if !linger.is_zero() {
+                tokio::time::sleep(linger).await;
+            }
             let (inputs, mut replies): (Vec<_>, Vec<_>) = self.next_batch().into_iter().unzip();
             let Some(last) = replies.pop() else { return };
             let is_shared = !replies.is_empty();

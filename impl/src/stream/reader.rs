@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Node, Position, Roster, Scan, Span, Token, TraceEvent};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 
 use super::driver::{Driver, Halt};
@@ -148,10 +148,24 @@ impl<S: Store> Reader<S> {
 
     /// The entries beyond `after`, now and as they are persisted. It never ends.
     pub fn subscribe(&self, after: Position) -> Entries {
-        let this = self.clone();
+        let (this, ahead) = (self.clone(), Arc::new(Mutex::new(JoinSet::new())));
         Entries::paged(after, move |after| {
-            let this = this.clone();
-            async move { this.next_batch(after).await.map(Some) }
+            let (this, ahead) = (this.clone(), ahead.clone());
+            async move {
+                let mut ahead = ahead.lock().await;
+                let batch = match ahead.join_next().await {
+                    Some(fetched) => fetched.map_err(Error::store)??,
+                    None => this.next_batch(after).await?,
+                };
+                // While it is far behind, the store finds the next page as the consumer works through this one.
+                if batch.entries.len() >= this.driver.options.page_entries.div_ceil(2)
+                    && batch.position < this.upto()
+                {
+                    let (reader, after) = (this.clone(), batch.position);
+                    ahead.spawn_on(async move { reader.next_batch(after).await }, &this.driver.runtime);
+                }
+                Ok(Some(batch))
+            }
         })
     }
 

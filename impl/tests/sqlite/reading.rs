@@ -72,7 +72,7 @@ async fn a_reader_holds_one_page_however_far_behind_it_is() {
         pages.push(batch.entries.len());
         position = batch.position;
     }
-    assert_eq!(pages, [4, 4, 1024, 1024, 1024, 1024, 906]);
+    assert_eq!(pages, [4, 4, 4096, 906]);
 }
 
 #[tokio::test]

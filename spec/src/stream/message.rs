@@ -179,6 +179,15 @@ impl Announcement {
     /// until the max tokens arrive.
     pub const MAX_RANGES: usize = 64;
 
+    /// Whether a node that has heard `other` would learn nothing from this. A bus may then drop it.
+    pub fn is_implied_by(&self, other: &Self) -> bool {
+        self.history == other.history
+            && self.epoch <= other.epoch
+            && self.seen <= other.seen
+            && self.max.max(self.upto) <= other.upto
+            && self.finished.is_empty()
+    }
+
     /// An announcement that tells nothing yet. Fill in its fields.
     pub fn new(history: History, incarnation: Incarnation) -> Self {
         Self {

@@ -58,17 +58,24 @@ impl Node {
 
     /// The only transition: takes in one thing that happened, and says what to do about it.
     pub fn step(&mut self, input: &Input) -> Result<Effects, Refusal> {
-        let summary = |node: &Self| (node.view.epoch, node.view.seen, node.positions(), node.incarnation());
-        let before = summary(self);
+        // A request holds the position where it is, so nothing follows from it.
+        if matches!(input, Input::Request) {
+            let (send, reread_roster) = (Some(self.request()?), self.view.roster_is_stale());
+            return Ok(Effects { send, reread_roster, ..Effects::default() });
+        }
+        let summary = |node: &Self| (node.view.epoch, node.view.seen, node.view.upto, node.incarnation());
+        let max_token = |node: &Self| node.incarnation().map(|own| node.max_token_of(own));
+        let before = (summary(self), max_token(self));
         let mut effects = Effects::default();
         let mut committed = None;
         let mut learned_of_finish = false;
         match input {
             Input::Joined { incarnation, roster } => {
                 learned_of_finish = self.read_roster(roster)?;
-                self.seat = Some(Seat::new(*incarnation, roster.direction.start()));
+                let seat = Seat::new(*incarnation, roster.direction.start());
+                self.seat = Some(seat).filter(|_| !self.view.has_gone(*incarnation));
             }
-            Input::Request => effects.send = Some(self.request()?),
+            Input::Request => {}
             Input::Granted { attempt, grant } => self.open(*attempt, grant)?,
             Input::Committed { attempt, grant } => {
                 self.open(*attempt, grant)?;
@@ -93,7 +100,8 @@ impl Node {
         }
         self.advance();
         effects.receipt = committed.map(|own| Token::new(self.view.history, self.view.upto, [own]));
-        effects.announce = self.seat.is_some() && (learned_of_finish || summary(self) != before);
+        effects.announce = self.seat.is_some()
+            && (learned_of_finish || summary(self) != before.0 || max_token(self) != before.1);
         effects.reread_roster = self.view.roster_is_stale();
         Ok(effects)
     }
@@ -208,15 +216,18 @@ impl Node {
         let (Some(first), Some(last)) = (grant.ids.first(), grant.ids.last()) else {
             return Err(Refusal::Malformed("it grants no ID"));
         };
-        if !write.ids.is_empty() && write.ids != grant.ids {
-            return Err(Refusal::Malformed("it changes the IDs of a write"));
+        if !write.ids.is_empty() {
+            if write.ids != grant.ids {
+                return Err(Refusal::Malformed("it changes the IDs of a write"));
+            }
+            self.view.see(last.position(), grant.epoch);
+            return Ok(());
         }
         if !write.admits(first, self.view.direction) {
             return Err(Refusal::SequenceWentBack { id: first, floor: write.hold });
         }
         let (incarnation, floor) = (write.incarnation, write.hold);
-        write.hold = first.before();
-        write.ids.clone_from(&grant.ids);
+        (write.hold, write.ids) = (first.before(), grant.ids.clone());
         if let Some(seat) = self.seat_of(incarnation).filter(|_| floor != first.before()) {
             seat.holds.remove(&(floor, attempt));
             seat.holds.insert((first.before(), attempt));
@@ -242,17 +253,19 @@ impl Node {
     fn read_roster(&mut self, roster: &Roster) -> Result<bool, Refusal> {
         let positions = roster.members.values().map(|member| member.max).chain([roster.upto]);
         self.view.check(roster.history, roster.seen, positions, &roster.finished)?;
-        Ok(self.view.merge_roster(roster))
+        let learned_of_finish = self.view.merge_roster(roster);
+        self.seat.take_if(|seat| self.view.has_gone(seat.incarnation));
+        Ok(learned_of_finish)
     }
 
     /// Draws every conclusion from what the node now knows. A writer counts in its own minimum.
     fn advance(&mut self) {
-        self.seat.take_if(|seat| self.view.has_gone(seat.incarnation));
-        if let Some(seat) = &self.seat {
-            self.view.raise(seat.incarnation, seat.vouches_for(self.view.seen));
-        }
+        // First, because `upto` mostly gets there by itself, and then the max token needs no entry of its own.
         self.view.advance();
         if let Some(seat) = &mut self.seat {
+            if self.view.raise(seat.incarnation, seat.vouches_for(self.view.seen)) {
+                self.view.advance();
+            }
             seat.follow(self.view.max_token_of(seat.incarnation));
         }
     }

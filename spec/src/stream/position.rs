@@ -41,7 +41,9 @@ impl Position {
 
 impl Ord for Position {
     fn cmp(&self, other: &Self) -> Ordering {
-        (self.0.unsigned_abs(), self.0).cmp(&(other.0.unsigned_abs(), other.0))
+        // 0, -1, 1, -2, 2 and so on, as one number each.
+        let rank = |Self(value): Self| ((value << 1) ^ (value >> 63)).cast_unsigned();
+        rank(*self).cmp(&rank(*other))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Position, Refusal};
+use super::{Direction, Id, Position, Refusal};
 
 /// How far a reader has read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -17,6 +17,14 @@ pub struct Page {
     pub after: Position,
     /// up to and including this one.
     pub through: Position,
+}
+
+impl Page {
+    /// The first `count` IDs and the rest, if there is a rest.
+    pub fn split(self, direction: Direction, count: u32) -> Option<[Self; 2]> {
+        let middle = direction.take(self.after, count)?.last().position();
+        (middle < self.through).then_some([Self { through: middle, ..self }, Self { after: middle, ..self }])
+    }
 }
 
 impl Scan {

@@ -57,6 +57,10 @@ impl View {
 
     /// Rule 5: `upto` rises through IDs known to be finished, and to the least max token of the roster.
     pub fn advance(&mut self) {
+        // The usual case while nothing is out of order.
+        if self.members_at_upto != 0 && self.finished.is_empty() && self.ahead.is_empty() {
+            return;
+        }
         loop {
             self.upto = self.finished.carry(self.upto);
             while let Some(&(max, writer)) = self.ahead_in_order.first()
@@ -113,15 +117,16 @@ impl View {
         news
     }
 
-    pub fn raise(&mut self, writer: Incarnation, max: Position) {
+    /// Returns whether it rose.
+    pub fn raise(&mut self, writer: Incarnation, max: Position) -> bool {
         if max <= self.max_token_of(writer) {
-            return;
+            return false;
         }
         match self.ahead.insert(writer, max) {
             Some(old) => _ = self.ahead_in_order.remove(&(old, writer)),
             None => self.members_at_upto -= usize::from(self.members.contains(&writer)),
         }
-        self.ahead_in_order.insert((max, writer));
+        self.ahead_in_order.insert((max, writer))
     }
 
     pub fn max_token_of(&self, writer: Incarnation) -> Position {

@@ -55,3 +55,10 @@ fn trimming_stops_at_upto_at_the_first_young_entry_and_at_the_slowest_cursor() {
     let cursors = [('a', at(6)), ('b', at(3))];
     assert_eq!([cut(all, &cursors), cut(all.force(), &cursors)], [(Some(3), Some('b')), (Some(7), None)]);
 }
+
+#[test]
+fn a_page_splits_without_a_gap_or_an_overlap() {
+    let page = |after, through| Page { after: at(after), through: at(through) };
+    assert_eq!(page(-3, -9).split(Direction::Down, 5), Some([page(-3, -8), page(-8, -9)]));
+    assert_eq!(page(3, 9).split(Direction::Up, 6), None);
+}

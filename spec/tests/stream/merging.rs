@@ -66,3 +66,22 @@ proptest! {
         prop_assert_eq!(serde_json::from_str::<Node>(&serde_json::to_string(&node)?)?, node);
     }
 }
+
+#[test]
+fn an_announcement_is_implied_only_if_it_teaches_nothing() {
+    let mut heard = announcement(1, 2, 9);
+    heard.upto = at(7);
+    let echo = |change: fn(&mut Announcement)| {
+        let mut echo = announcement(2, 2, 7);
+        (echo.seen, echo.upto) = (at(9), at(7));
+        change(&mut echo);
+        echo.is_implied_by(&heard)
+    };
+    assert!(echo(|_| {}));
+    assert!(!echo(|echo| echo.history = History::new(1)));
+    assert!(!echo(|echo| echo.epoch = Epoch::new(3)));
+    assert!(!echo(|echo| echo.seen = at(10)));
+    assert!(!echo(|echo| echo.max = at(8)));
+    assert!(!echo(|echo| echo.upto = at(8)));
+    assert!(!echo(|echo| echo.finished = ids(&[(9, 9)])));
+}

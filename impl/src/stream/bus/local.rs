@@ -21,10 +21,9 @@ pub struct LocalBus {
 type Channels = HashMap<Name, broadcast::Sender<Signal>>;
 
 impl LocalBus {
-    pub(super) fn deliver(&self, stream: &Name, announcement: Announcement) {
-        if let Some(channel) = self.channels().get(stream) {
-            _ = channel.send(Signal::Heard(announcement));
-        }
+    /// Says whether anyone here follows the stream.
+    pub(super) fn deliver(&self, stream: &Name, announcement: Announcement) -> bool {
+        self.channels().get(stream).is_some_and(|channel| channel.send(Signal::Heard(announcement)).is_ok())
     }
 
     #[cfg(any(feature = "postgres", feature = "redis"))]

@@ -53,6 +53,8 @@ pub struct Hub {
     local: LocalBus,
     /// Only each writer's newest announcement waits, so a slow link carries fewer and the queue cannot grow.
     outbox: Mutex<HashMap<(Name, Incarnation), Announcement>>,
+    /// The last from another process, for each stream that is followed here. Most echoes add nothing to it.
+    heard: Mutex<HashMap<Name, Announcement>>,
     wake: Notify,
     has_heard: AtomicBool,
     is_connected: AtomicBool,
@@ -66,6 +68,7 @@ impl<L: Link> RemoteBus<L> {
             sender: crate::plimsoll::random_number()?,
             local: LocalBus::default(),
             outbox: Mutex::default(),
+            heard: Mutex::default(),
             wake: Notify::new(),
             has_heard: AtomicBool::new(false),
             is_connected: AtomicBool::new(false),
@@ -109,7 +112,12 @@ impl Hub {
             Ok(wire::Message { from, stream: Some(stream), announcement: Some(news), .. })
                 if from != self.sender =>
             {
-                self.local.deliver(&stream, news);
+                let mut heard = self.heard();
+                if self.local.deliver(&stream, news.clone()) {
+                    heard.insert(stream, news)
+                } else {
+                    heard.remove(&stream)
+                };
             }
             Ok(_) => {}
             Err(reason) => metrics::count_dropped(reason),
@@ -120,6 +128,10 @@ impl Hub {
     pub fn hang_up(&self) {
         self.is_broken.store(true, Relaxed);
         self.wake.notify_one();
+    }
+
+    fn heard(&self) -> MutexGuard<'_, HashMap<Name, Announcement>> {
+        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn outbox(&self) -> MutexGuard<'_, HashMap<(Name, Incarnation), Announcement>> {
@@ -169,7 +181,9 @@ async fn carry<L: Link>(link: &L, hub: &Arc<Hub>) -> Result<Infallible, BoxError
         }
         let waiting = std::mem::take(&mut *hub.outbox());
         for ((stream, _), announcement) in waiting {
-            messages.push(wire::encode(hub.sender, Some((stream, announcement)))?);
+            if !hub.heard().get(&stream).is_some_and(|heard| announcement.is_implied_by(heard)) {
+                messages.push(wire::encode(hub.sender, Some((stream, announcement)))?);
+            }
         }
         if !messages.is_empty() {
             let gap = sleep(GAP);

@@ -5,7 +5,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
+use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleError, RecycleResult};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 use plimsoll_spec::stream::{Refusal, ServerState, Witness};
@@ -66,8 +66,14 @@ pub struct Answer<const N: usize> {
 impl Connections {
     pub fn new(address: Address, schema: Schema, for_data: usize, timeout: Duration) -> Result<Self> {
         let server = Arc::new(Server { address, schema, witness: Mutex::new(Ok(None)) });
-        let pool =
-            |size| Pool::builder(Connector(server.clone())).max_size(size).build().map_err(Error::store);
+        // The backend that was used last has the warmest caches.
+        let pool = |size| {
+            Pool::builder(Connector(server.clone()))
+                .max_size(size)
+                .queue_mode(QueueMode::Lifo)
+                .build()
+                .map_err(Error::store)
+        };
         Ok(Self { pools: [pool(for_data)?, pool(4)?, pool(2)?], server, timeout, runtime: Handle::current() })
     }
 

@@ -68,7 +68,7 @@ struct Shared {
     streams: Mutex<HashMap<Name, Stream>>,
 }
 
-/// What never changes about a stream.
+/// What a handle keeps of a stream.
 #[derive(Clone)]
 struct Stream {
     name: Name,
@@ -77,6 +77,7 @@ struct Stream {
     sequence: i64,
     direction: Direction,
     table: Option<Name>,
+    log: Arc<entries::LogMemory>,
 }
 
 impl Postgres {
@@ -109,8 +110,10 @@ impl Postgres {
             sequence: row.column(3)?,
             direction,
             table: row.nullable(2)?,
+            log: Arc::default(),
         };
         streams().insert(name.clone(), stream.clone());
+        self.0.rosters.expect(streams().len());
         Ok(stream)
     }
 }

@@ -1,5 +1,7 @@
 //! Reading and changing rosters. The polls and renewals of all streams share their statements.
 
+use std::time::Duration;
+
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
     Attempt, Change, Direction, Epoch, History, Incarnation, Lease, Member, Millis, Position, Roster,
@@ -100,6 +102,13 @@ impl Rosters {
             move |renewals| renew_all(renewing.clone(), Lane::Upkeep, renewals),
         );
         Self { connections, reads, renewals, marks: Marks::default() }
+    }
+
+    /// The nodes of many streams take a while to wake, and would otherwise make several batches of one poll.
+    pub fn expect(&self, streams: usize) {
+        let linger = Duration::from_millis((streams as u64 / 40).min(25));
+        self.reads.linger(linger);
+        self.renewals.linger(linger);
     }
 
     pub async fn read(&self, stream: &Stream) -> Result<Read> {

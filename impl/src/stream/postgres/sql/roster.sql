@@ -8,14 +8,16 @@ SELECT key, jsonb_build_object(
     'lsn', CASE WHEN run = pg_postmaster_start_time() THEN lsn - '0/0' END,
     'now', plimsoll.now_ms(),
     'members', ARRAY(
-        SELECT jsonb_build_object('incarnation', incarnation, 'name', w.name, 'max', max_token,
+        SELECT jsonb_build_object('incarnation', incarnation, 'name', l.name, 'max', max_token,
                                   'renewed', renewed_ms, 'length', lease_ms)
-        FROM plimsoll.writers w JOIN plimsoll.leases USING (stream, incarnation) WHERE stream = key)
+        FROM plimsoll.leases l WHERE stream = key)
 ) AS roster
 FROM plimsoll.streams JOIN plimsoll.progress ON stream = key;
 
--- A function keeps its plan, and an unnamed statement does not.
-CREATE FUNCTION plimsoll.read_rosters(keys bigint[]) RETURNS SETOF text LANGUAGE plpgsql AS $$
+-- A function keeps its plans, and an unnamed statement does not. A plan that was made while a table was nearly
+-- empty must still use its index later, hence the setting here and on the other busy functions.
+CREATE FUNCTION plimsoll.read_rosters(keys bigint[]) RETURNS SETOF text LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
 BEGIN
     RETURN QUERY SELECT (SELECT roster::text FROM plimsoll.rosters WHERE key = asked) FROM unnest(keys) asked;
 END $$;
@@ -23,7 +25,7 @@ END $$;
 CREATE FUNCTION plimsoll.add_member(key_ bigint, member jsonb) RETURNS void LANGUAGE sql AS $$
     INSERT INTO plimsoll.writers (stream, incarnation, name, floor)
     VALUES (key_, (member->'incarnation')::bigint, member->>'name', (member->'max')::bigint);
-    INSERT INTO plimsoll.leases VALUES (key_, (member->'incarnation')::bigint, (member->'max')::bigint,
+    INSERT INTO plimsoll.leases VALUES (key_, (member->'incarnation')::bigint, member->>'name', (member->'max')::bigint,
         (member->'renewed')::bigint, (member->'length')::bigint);
 $$;
 
@@ -47,7 +49,7 @@ $$;
 
 -- Renewals of many streams share a commit. They come in the order of their keys, so two batches cannot
 -- deadlock. One that is out of date changes nothing, and the next poll asks again.
-CREATE FUNCTION plimsoll.renew(renewals jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION plimsoll.renew(renewals jsonb) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     r record;
 BEGIN

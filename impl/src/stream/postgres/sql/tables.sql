@@ -37,6 +37,7 @@ CREATE TABLE plimsoll.writers (
 CREATE TABLE plimsoll.leases (
     stream      bigint NOT NULL,
     incarnation bigint NOT NULL,
+    name        text NOT NULL,  -- again, so that a poll needs no join
     max_token   bigint NOT NULL,
     renewed_ms  bigint NOT NULL,
     lease_ms    bigint NOT NULL,

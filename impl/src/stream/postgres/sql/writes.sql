@@ -11,8 +11,13 @@ DECLARE
     is_settled boolean := false;
     is_ordered boolean;
 BEGIN
-    PERFORM plimsoll.require_durable_commits(), pg_advisory_xact_lock_shared(key_ # incarnation_),
-            pg_advisory_xact_lock(hashint8extended(attempt_, key_ # incarnation_));
+    -- A condition costs far less than a PERFORM, so the usual case gets by without one.
+    IF NOT (current_setting('synchronous_commit') = 'on' AND current_setting('fsync') = 'on'
+            AND pg_try_advisory_xact_lock_shared(key_ # incarnation_)
+            AND pg_try_advisory_xact_lock(hashint8extended(attempt_, key_ # incarnation_))) THEN
+        PERFORM plimsoll.require_durable_commits(), pg_advisory_xact_lock_shared(key_ # incarnation_),
+                pg_advisory_xact_lock(hashint8extended(attempt_, key_ # incarnation_));
+    END IF;
     -- An older snapshot may show a writer that has gone. Locking its row fails if it has.
     IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
         PERFORM FROM plimsoll.writers WHERE stream = key_ AND incarnation = incarnation_ FOR KEY SHARE;
@@ -40,7 +45,7 @@ BEGIN
         IF count_ > 1 THEN
             ids := ids || ARRAY(SELECT nextval(w.sequence) FROM generate_series(2, count_));
         END IF;
-        IF ids[1]::numeric * w.sign <= w.floor::numeric * w.sign THEN
+        IF ids[1] * w.sign <= w.floor * w.sign THEN
             PERFORM plimsoll.refuse('PL001', format('sequence %s has gone back to %s; run `plimsoll new-history`',
                 w.sequence, ids[1]));
         END IF;
@@ -73,6 +78,8 @@ CREATE FUNCTION plimsoll.take_for_user(
 DECLARE
     taken record := plimsoll.take(key_, incarnation_, attempt_, count_, reserved, ordering_key, false);
     held text := 'plimsoll_ids.s' || to_hex(key_);
+    ranges int8multirange;
+    is_shown boolean;
 BEGIN
     IF taken.ids IS NULL THEN
         RETURN NULL;
@@ -86,10 +93,13 @@ BEGIN
         FROM plimsoll.streams WHERE key = key_ AND NOT guarded;
     END IF;
     -- The guard reads this setting. Like the locks, it is undone with a savepoint.
-    PERFORM pg_advisory_xact_lock_shared(~key_ # abs(taken.ids[1])),
-            set_config(held, (coalesce(nullif(current_setting(held, true), ''), '{}')::int8multirange
-                              + range_agg(int8range(id, id, '[]')))::text, true)
-    FROM unnest(taken.ids) id;
+    IF cardinality(taken.ids) = 1 THEN
+        ranges := int8multirange(int8range(taken.ids[1], taken.ids[1], '[]'));
+    ELSE
+        ranges := (SELECT range_agg(int8range(id, id, '[]')) FROM unnest(taken.ids) id);
+    END IF;
+    held := set_config(held, (coalesce(nullif(current_setting(held, true), ''), '{}')::int8multirange + ranges)::text, true);
+    is_shown := pg_try_advisory_xact_lock_shared(~key_ # abs(taken.ids[1]));
     RETURN to_json(taken.ids);
 END $$;
 
@@ -102,8 +112,10 @@ CREATE FUNCTION plimsoll.append(
 DECLARE
     taken record;
 BEGIN
-    -- A backend that waits for a lock does not notice that its client has given up.
-    PERFORM set_config('lock_timeout', patience_ms::text, true);
+    -- A backend that waits for a key does not notice that its client has given up.
+    IF coalesce(ordering_key, idempotency_key) IS NOT NULL THEN
+        PERFORM set_config('lock_timeout', patience_ms::text, true);
+    END IF;
     IF idempotency_key IS NOT NULL THEN
         -- Inside the fence, so that evicting a dead holder of the key frees it.
         PERFORM pg_advisory_xact_lock_shared(key_ # incarnation_);
@@ -138,7 +150,7 @@ $$;
 -- Tells how each write ended, and rules out those that have not. It never waits: a write whose transaction
 -- is still running is 'open'. The snapshot that shows a commit also has an epoch that is newer than its IDs.
 CREATE FUNCTION plimsoll.settle(keys bigint[], incarnations bigint[], attempts bigint[])
-RETURNS TABLE (outcome text, ids bigint[], epoch bigint) LANGUAGE plpgsql AS $$
+RETURNS TABLE (outcome text, ids bigint[], epoch bigint) LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     t record;
     -- A commit whose backend was ended while it waited for the standby is visible, and may not have got there.
