@@ -1,7 +1,7 @@
 //! PostgreSQL, with a database `shop` that belongs to the ordinary role `app`.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -164,6 +164,7 @@ pub async fn connect(url: &str) -> Result<Client, tokio_postgres::Error> {
     Ok(client)
 }
 
-fn programs() -> &'static Path {
-    Path::new(env!("FOUND_PLIMSOLL_POSTGRES"))
+/// The variable is read only at run time, so trying another version rebuilds nothing.
+fn programs() -> PathBuf {
+    std::env::var_os("PLIMSOLL_OTHER_POSTGRES").map_or(env!("FOUND_PLIMSOLL_POSTGRES").into(), PathBuf::from)
 }
