@@ -89,8 +89,8 @@ fn pairs_of_faults() -> Vec<World> {
         world!("crash-without-bus", ids: 2, bus: false, polling: true, late: 1, rejoining: true; Crash),
         world!("recording-store-faults", ids: 2, recording: true, bus: false, polling: true, direct: true, strikes: 2;
             Crash, Pause, Cancel),
-        world!("lean-store", writers: 1, joiners: 1, ids: 2, at_once: 2, lean: true, bus: false, polling: true, direct: true,
-            reserving: false, strikes: 2; Cancel, LostCommit, LateStatement, Pause, StoreCrash),
+        world!("lean-store", writers: 1, joiners: 1, ids: 2, lean: true, bus: false, polling: true, direct: true;
+            Cancel, LostCommit, LateStatement, Pause, StoreCrash),
         world!("two-step-roster", writers: 1, joiners: 1, readers: 1, ids: 2, sampling: true, bus: false, polling: true,
             direct: true, reserving: false; Crash, Pause, Leave, StoreCrash),
     ]

@@ -158,3 +158,18 @@ async fn a_trim_that_meets_a_locked_row_gives_up_and_keeps_no_cursor_waiting() {
     fails_with(trimmed, "has locked the next rows");
     assert_eq!(cursor.unwrap().position(), Position::BEGINNING);
 }
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn idle_streams_share_their_polls_and_keep_their_leases() {
+    let server = PostgresServer::start();
+    let proxy = plimsoll_servers::Proxy::to(server.port);
+    let db = open_with(&proxy.url(), Options::default().lease(Duration::from_secs(4))).await;
+    let join = async |number: u32| db.writer(&number.to_string(), "a").await.unwrap();
+    let _writers: Vec<_> = futures_util::stream::iter(0..200).map(join).buffer_unordered(20).collect().await;
+    let before = proxy.statements();
+    sleep(Duration::from_secs(5)).await;
+    // One statement for each stream and poll would make 5,000.
+    assert!(proxy.statements() - before < 1000, "{} statements", proxy.statements() - before);
+    assert!(db.status().await.unwrap().iter().all(|status| !status.writers[0].lease_left.is_zero()));
+}

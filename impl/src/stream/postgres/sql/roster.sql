@@ -15,9 +15,10 @@ SELECT key, jsonb_build_object(
 FROM plimsoll.streams JOIN plimsoll.progress ON stream = key;
 
 -- A function keeps its plans, and an unnamed statement does not. A plan that was made while a table was nearly
--- empty must still use its index later, hence the setting here and on the other busy functions.
+-- empty must still use its index later, hence the settings here and on the other busy functions. Without the
+-- second, the first makes the scan of a sequence look costly enough to compile.
 CREATE FUNCTION plimsoll.read_rosters(keys bigint[]) RETURNS SETOF text LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     RETURN QUERY SELECT (SELECT roster::text FROM plimsoll.rosters WHERE key = asked) FROM unnest(keys) asked;
 END $$;
@@ -49,7 +50,7 @@ $$;
 
 -- Renewals of many streams share a commit. They come in the order of their keys, so two batches cannot
 -- deadlock. One that is out of date changes nothing, and the next poll asks again.
-CREATE FUNCTION plimsoll.renew(renewals jsonb) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION plimsoll.renew(renewals jsonb) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     r record;
 BEGIN

@@ -150,7 +150,7 @@ $$;
 -- Tells how each write ended, and rules out those that have not. It never waits: a write whose transaction
 -- is still running is 'open'. The snapshot that shows a commit also has an epoch that is newer than its IDs.
 CREATE FUNCTION plimsoll.settle(keys bigint[], incarnations bigint[], attempts bigint[])
-RETURNS TABLE (outcome text, ids bigint[], epoch bigint) LANGUAGE plpgsql SET enable_seqscan = off AS $$
+RETURNS TABLE (outcome text, ids bigint[], epoch bigint) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     t record;
     -- A commit whose backend was ended while it waited for the standby is visible, and may not have got there.
