@@ -195,7 +195,7 @@ impl<S: Store> Reader<S> {
         }))
     }
 
-    /// Waits until the node's [trace](Options::trace), if it has one, is in its file.
+    /// Waits until the node's [trace](crate::Options::trace), if it has one, is in its file.
     pub async fn flush_trace(&self) {
         self.driver.flush_trace().await;
     }

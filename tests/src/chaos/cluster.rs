@@ -56,6 +56,12 @@ impl<'a> Cluster<'a> {
             programs,
             folder,
         };
+        // Otherwise a clock that did not move would pass for a fault that was survived.
+        let tomorrow = this.primary.sql("SELECT now() + interval '1 day'");
+        this.set_clock("server", 86_400);
+        this.primary.wait_until(&format!(
+            "SELECT now() BETWEEN '{tomorrow}' AND timestamptz '{tomorrow}' + interval '1 hour'"
+        ));
         this.writers = WRITERS.iter().map(|role| this.spawn(role)).collect();
         this.readers = READERS.iter().map(|role| this.spawn(role)).collect();
         this
