@@ -25,19 +25,21 @@ const UNRELATED: Duration = Duration::from_secs(10);
 pub async fn compare(bench: &Bench) -> Result<()> {
     let (full, _) = turn(bench, Scheme::Ticket, None, false).await?;
     let contenders = [
-        ("plimsoll", (Scheme::Ticket, false)),
-        ("plimsoll, beside a 10 s transaction", (Scheme::Ticket, true)),
-        ("xid8 and xmin, polled each millisecond", (Scheme::Xmin, false)),
-        ("xid8 and xmin, beside a 10 s transaction", (Scheme::Xmin, true)),
+        ("plimsoll", (Scheme::Ticket, 0.5, false)),
+        ("plimsoll, beside a 10 s transaction", (Scheme::Ticket, 0.5, true)),
+        ("plimsoll, at a tenth of full load", (Scheme::Ticket, 0.1, false)),
+        ("xid8 and xmin, polled each millisecond", (Scheme::Xmin, 0.5, false)),
+        ("xid8 and xmin, beside a 10 s transaction", (Scheme::Xmin, 0.5, true)),
     ];
     let title = format!(
         "Commit to delivery, at {} of plimsoll's {} transactions a second",
         figure(full / 2.0),
         figure(full)
     );
-    let at_half_load =
-        async |&(scheme, beside): &_| Ok(turn(bench, scheme, Some(full / 2.0), beside).await?.1);
-    bench.rounds.compare(&title, "p99 in ms", &contenders, at_half_load).await.map(drop)
+    let at_load = async |&(scheme, share, beside): &(_, f64, _)| {
+        Ok(turn(bench, scheme, Some(full * share), beside).await?.1)
+    };
+    bench.rounds.compare(&title, "p99 in ms", &contenders, at_load).await.map(drop)
 }
 
 /// The other process. When its input ends, it prints each ID and when it came.

@@ -30,6 +30,9 @@ struct Arguments {
     /// How often each contender has its turn
     #[arg(long, default_value = "3", value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Beside each table's first contender, run only those with this in their names
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
     /// How long a turn lasts
     #[arg(long, default_value = "1500")]
     milliseconds: u64,
@@ -87,7 +90,7 @@ async fn main() -> Result<()> {
     let synapse = arguments.synapse.map(|python| Synapse::new(python, server.url()));
     let bench = Bench {
         server,
-        rounds: Rounds(arguments.rounds),
+        rounds: Rounds { count: arguments.rounds, only: arguments.only.unwrap_or_default() },
         turn: Duration::from_millis(arguments.milliseconds),
         synapse,
     };

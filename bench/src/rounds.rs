@@ -2,9 +2,12 @@
 
 use anyhow::Result;
 
-/// How often each contender has its turn.
-#[derive(Clone, Copy)]
-pub struct Rounds(pub u32);
+pub struct Rounds {
+    /// How often each contender has its turn.
+    pub count: u32,
+    /// Leaves out the contenders whose names lack this, but for the first.
+    pub only: String,
+}
 
 /// What one turn measured.
 #[derive(Clone, Copy)]
@@ -23,14 +26,19 @@ pub struct Comparison {
 impl Rounds {
     /// Every other round runs backwards, so that a machine which drifts favours nobody.
     pub async fn compare<C>(
-        self,
+        &self,
         title: &str,
         unit: &str,
         contenders: &[(&str, C)],
         mut turn: impl AsyncFnMut(&C) -> Result<Sample>,
     ) -> Result<Comparison> {
+        let contenders: Vec<_> = contenders
+            .iter()
+            .take(1)
+            .chain(contenders.iter().skip(1).filter(|(name, _)| name.contains(&self.only)))
+            .collect();
         let mut samples: Vec<_> = contenders.iter().map(|(name, _)| (name.to_string(), Vec::new())).collect();
-        for round in 0..self.0 {
+        for round in 0..self.count {
             for place in 0..contenders.len() {
                 let place = if round % 2 == 0 { place } else { contenders.len() - 1 - place };
                 samples[place].1.push(turn(&contenders[place].1).await?);

@@ -2,12 +2,13 @@
 //! is under way make the next.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use super::pace::rest_after;
 use crate::{Error, Result};
 
 pub(super) struct Batcher<I, O>(Arc<Shared<I, O>>);
@@ -27,6 +28,7 @@ struct Queue<I, O> {
     calls: Vec<(I, Reply<O>)>,
     is_running: bool,
     linger: Duration,
+    is_paced: bool,
 }
 
 impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
@@ -41,7 +43,12 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
         F: Future<Output = Result<Vec<O>>> + Send + 'static,
     {
         Self(Arc::new(Shared {
-            queue: Mutex::new(Queue { calls: Vec::new(), is_running: false, linger: Duration::ZERO }),
+            queue: Mutex::new(Queue {
+                calls: Vec::new(),
+                is_running: false,
+                linger: Duration::ZERO,
+                is_paced: false,
+            }),
             run: Box::new(move |inputs| Box::pin(run(inputs))),
             weigh,
             capacity,
@@ -53,6 +60,13 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
     #[cfg(feature = "postgres")]
     pub fn linger(&self, time: Duration) {
         self.0.queue().linger = time;
+    }
+
+    /// For calls that nobody waits for: rests after each batch.
+    #[cfg(feature = "postgres")]
+    pub fn paced(self) -> Self {
+        self.0.queue().is_paced = true;
+        self
     }
 
     /// The batch that answers a call begins after the call. A call that is dropped before that is left out.
@@ -85,7 +99,7 @@ impl<I, O> Shared<I, O> {
             }
             let (inputs, mut replies): (Vec<_>, Vec<_>) = self.next_batch().into_iter().unzip();
             let Some(last) = replies.pop() else { return };
-            let is_shared = !replies.is_empty();
+            let (is_shared, started) = (!replies.is_empty(), Instant::now());
             match (self.run)(inputs).await {
                 Ok(outputs) => {
                     replies
@@ -99,11 +113,19 @@ impl<I, O> Shared<I, O> {
                     _ = last.send(Err(error));
                 }
             }
-            // Callers that come straight back then join the next batch, and not the one after.
-            if is_shared {
+            if self.should_rest() {
+                tokio::time::sleep(rest_after(started.elapsed())).await;
+            } else if is_shared {
+                // Callers that come straight back then join the next batch, and not the one after.
                 tokio::task::yield_now().await;
             }
         }
+    }
+
+    /// Not while a full batch waits, or the queue could grow without end.
+    fn should_rest(&self) -> bool {
+        let queue = self.queue();
+        queue.is_paced && queue.calls.len() < self.capacity
     }
 
     fn next_batch(&self) -> Vec<(I, Reply<O>)> {

@@ -53,8 +53,8 @@ pub struct Batch {
     pub position: Position,
 }
 
-/// A [`Stream`] of entries in ID order, each once. It fetches at most one page ahead, so a slow
-/// consumer costs two pages of memory and holds nobody back.
+/// A [`Stream`] of entries in ID order, each once. It fetches at most three pages ahead, so a slow
+/// consumer costs four pages of memory and holds nobody back.
 ///
 /// An error does not end it or skip anything: asking again tries the same page again.
 #[must_use = "streams do nothing unless polled"]

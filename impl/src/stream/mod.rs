@@ -14,9 +14,11 @@ mod keys;
 mod marks;
 mod membership;
 mod metrics;
+mod pace;
 mod pending;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+mod read_ahead;
 mod reader;
 mod recorder;
 mod reservation;

@@ -65,13 +65,13 @@ pub(super) struct Pending<S: Store> {
     ended: bool,
 }
 
-/// Stands in for [`Store::settle`], for a write that the store keeps no record of.
-type Settler = Box<dyn Fn() -> BoxFuture<'static, Result<Outcome>> + Send + Sync>;
+/// Stands in for [`Store::settle`], for a write that the store keeps no record of. It is told whether a
+/// caller waits.
+type Settler = Box<dyn Fn(bool) -> BoxFuture<'static, Result<Outcome>> + Send + Sync>;
 
 /// A write's receipt, or `None` if it has not committed and never can.
 type Settled = Result<Option<Receipt>>;
 
-const LINGER: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 impl<S: Store> Pending<S> {
@@ -85,7 +85,7 @@ impl<S: Store> Pending<S> {
     #[cfg(feature = "postgres")]
     pub fn settle_by(
         &mut self,
-        settler: impl Fn() -> BoxFuture<'static, Result<Outcome>> + Send + Sync + 'static,
+        settler: impl Fn(bool) -> BoxFuture<'static, Result<Outcome>> + Send + Sync + 'static,
     ) {
         self.settler = Some(Box::new(settler));
     }
@@ -181,13 +181,9 @@ async fn keep_settling<S: Store>(
     mut reply: Option<oneshot::Sender<Settled>>,
 ) {
     let (mut trouble, mut pause) = (Trouble::new("settle a write"), driver.options.poll_interval);
-    if settler.is_some() && reply.is_none() {
-        // Nobody waits, so the writes that end within one tick of the timer can share a statement.
-        tokio::time::sleep(LINGER).await;
-    }
     let outcome = loop {
         let answer = match &settler {
-            Some(settle) => settle().await,
+            Some(settle) => settle(reply.is_some()).await,
             None => Box::pin(driver.store.settle(&driver.stream, ticket)).await,
         };
         let error = match answer {

@@ -10,11 +10,12 @@ use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 
 use super::driver::{Driver, Halt};
+use super::read_ahead::ReadAhead;
 use super::store::{Limit, Store};
 use super::upkeep;
 use crate::{Batch, Entries, Error, Plimsoll, Result};
 
-const PAGE_BYTES: usize = 1 << 20;
+pub(super) const PAGE_BYTES: usize = 1 << 20;
 
 /// A node that tracks how far one stream is persisted. Clones share the node, which runs until the last is
 /// dropped.
@@ -148,24 +149,10 @@ impl<S: Store> Reader<S> {
 
     /// The entries beyond `after`, now and as they are persisted. It never ends.
     pub fn subscribe(&self, after: Position) -> Entries {
-        let (this, ahead) = (self.clone(), Arc::new(Mutex::new(JoinSet::new())));
+        let ahead = Arc::new(Mutex::new(ReadAhead::new(self.clone())));
         Entries::paged(after, move |after| {
-            let (this, ahead) = (this.clone(), ahead.clone());
-            async move {
-                let mut ahead = ahead.lock().await;
-                let batch = match ahead.join_next().await {
-                    Some(fetched) => fetched.map_err(Error::store)??,
-                    None => this.next_batch(after).await?,
-                };
-                // While it is far behind, the store finds the next page as the consumer works through this one.
-                if batch.entries.len() >= this.driver.options.page_entries.div_ceil(2)
-                    && batch.position < this.upto()
-                {
-                    let (reader, after) = (this.clone(), batch.position);
-                    ahead.spawn_on(async move { reader.next_batch(after).await }, &this.driver.runtime);
-                }
-                Ok(Some(batch))
-            }
+            let ahead = ahead.clone();
+            async move { ahead.lock().await.next_batch(after).await.map(Some) }
         })
     }
 
@@ -220,7 +207,12 @@ impl<S: Store> Reader<S> {
 
     /// Rule 9: the caller has read `through` before this takes a snapshot. `None` if there is nothing between.
     #[tracing::instrument(level = "debug", skip_all, fields(stream = %self.driver.stream, %after, %through))]
-    async fn fetch(&self, after: Position, through: Position, is_persisted: bool) -> Result<Option<Batch>> {
+    pub(super) async fn fetch(
+        &self,
+        after: Position,
+        through: Position,
+        is_persisted: bool,
+    ) -> Result<Option<Batch>> {
         let (mut scan, driver) = (self.scan(after)?, &self.driver);
         let Some(page) = scan.plan(through) else { return Ok(None) };
         let limit = Limit { entries: driver.options.page_entries, bytes: PAGE_BYTES };

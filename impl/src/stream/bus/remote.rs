@@ -10,15 +10,14 @@ use plimsoll_spec::Name;
 use plimsoll_spec::stream::Incarnation;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Announcement, BoxFuture, BoxStream, Bus, LocalBus, Signal, wire};
 use crate::BoxError;
 use crate::error::with_causes;
 use crate::stream::metrics;
+use crate::stream::pace::rest_after;
 
-/// The least time between two sends. The first after a quiet spell goes at once.
-const GAP: Duration = Duration::from_millis(1);
 /// A half-open connection reports nothing. So after this much silence the bus sends itself a heartbeat, and
 /// after as much again it connects anew.
 const SILENCE: Duration = Duration::from_secs(2);
@@ -186,9 +185,9 @@ async fn carry<L: Link>(link: &L, hub: &Arc<Hub>) -> Result<Infallible, BoxError
             }
         }
         if !messages.is_empty() {
-            let gap = sleep(GAP);
+            let started = Instant::now();
             timeout(SILENCE, link.send(&mut connected, messages)).await??;
-            gap.await;
+            sleep(rest_after(started.elapsed())).await;
         }
     }
 }

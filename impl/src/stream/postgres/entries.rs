@@ -5,20 +5,20 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Direction, Id, Incarnation, Page, Position};
+use plimsoll_spec::stream::{Direction, Id, Incarnation, Page};
 use tokio_postgres::Row;
 
 use super::Stream;
 use super::connections::{Connections, Lane, only};
-use super::statement::{Columns, Value, statement};
+use super::statement::{self, Columns, Value, statement};
 use crate::store::{Fetched, Limit};
 use crate::{Entry, Error, Result};
 
 /// A page's first query leaves larger data out, or its answer could be thousands of times the largest entry.
 const SMALL_ENTRY: usize = 4096;
 const FEWEST_ROWS: usize = 64;
-/// A backend spends longer on an entry than the reader does, so two share a page with this many for each.
-const WORTH_A_BACKEND: u32 = 1024;
+/// An entry's size and its writer share eight bytes.
+const SIZE_BITS: u32 = 25;
 const MOST_NAMES: usize = 10_000;
 
 /// What the pages of one stream's log have shown.
@@ -29,13 +29,14 @@ pub struct LogMemory {
     names: Mutex<HashMap<Incarnation, Name>>,
 }
 
-/// The page comes as three arrays, which costs the server and the driver far less than a row for each entry.
-/// They are in the order of the subquery, since nothing stands between it and the aggregates.
-struct LogPage {
-    ids: Vec<Id>,
-    writers: Vec<Incarnation>,
-    data: Vec<Option<Vec<u8>>>,
-    trimmed: Position,
+/// The page comes as two strings, which costs the driver far less than a row for each entry, and the server less
+/// than arrays. They are in the order of the subquery, since nothing stands between it and the aggregates.
+struct LogPage(Row);
+
+struct Head {
+    id: Id,
+    writer: Incarnation,
+    size: usize,
 }
 
 macro_rules! over_page {
@@ -83,42 +84,26 @@ async fn fetch_log(
     let memory = &stream.log;
     let likely_to_fit = limit.bytes / memory.mean_bytes.load(Relaxed).max(1);
     limit.entries = limit.entries.min(likely_to_fit.max(FEWEST_ROWS));
-    let half = u32::try_from(limit.entries / 2).unwrap_or(u32::MAX);
-    let mut read = match page.split(stream.direction, half).filter(|_| half >= WORTH_A_BACKEND) {
-        Some([near, far]) => {
-            let read = |page| read_log(connections, stream, page, half as usize, SMALL_ENTRY);
-            let (near, far) = tokio::try_join!(read(near), read(far))?;
-            limit.entries = near.ids.len() + half as usize;
-            near.followed_by(far)
-        }
-        None => read_log(connections, stream, page, limit.entries, SMALL_ENTRY).await?,
-    };
-    if read.data.contains(&None) {
-        let sizes = over_page!(stream, "array_agg(octet_length(data)::bigint)");
-        let sizes = connections
-            .one(Lane::Data, statement!(sizes, stream.key, page.after, page.through, limit.entries))
-            .await?;
+    let mut read = read_log(connections, stream, page, limit.entries, SMALL_ENTRY).await?;
+    let mut heads = read.heads()?;
+    if heads.iter().any(|head| head.size > SMALL_ENTRY) {
         let mut bytes = 0;
-        let fills_page = |size: i64| {
-            bytes += size.unsigned_abs();
-            bytes >= limit.bytes as u64
-        };
-        let last = sizes.nullable::<Vec<i64>>(0)?.into_iter().flatten().position(fills_page);
+        let last = heads.iter().position(|head| {
+            bytes += head.size;
+            bytes >= limit.bytes
+        });
         read = read_log(connections, stream, page, last.map_or(limit.entries, |last| last + 1), usize::MAX)
             .await?;
+        heads = read.heads()?;
     }
 
-    let names = names_of(connections, stream, &read).await?;
-    let entry = |((id, writer), data): ((Id, Incarnation), Option<Vec<u8>>)| {
-        let (name, data) =
-            names.get(&writer).zip(data).ok_or_else(|| Error::store("it was trimmed while it was read"))?;
-        Ok(Entry::new(id, name.clone(), writer, data))
+    let (names, mut rest) = (names_of(connections, stream, &heads).await?, read.data()?);
+    let entry = |head: &Head| {
+        let found = names.get(&head.writer).zip(rest.split_off(..head.size));
+        let (name, data) = found.ok_or_else(|| Error::store("it was trimmed while it was read"))?;
+        Ok(Entry::new(head.id, name.clone(), head.writer, data.to_vec()))
     };
-    let fetched = Fetched::up_to(
-        limit,
-        read.ids.into_iter().zip(read.writers).zip(read.data).map(entry),
-        read.trimmed,
-    )?;
+    let fetched = Fetched::up_to(limit, heads.iter().map(entry), read.0.column(2)?)?;
     let bytes: usize = fetched.entries.iter().map(|entry| entry.data.len()).sum();
     memory.mean_bytes.store(bytes / fetched.entries.len().max(1), Relaxed);
     Ok(fetched)
@@ -133,27 +118,21 @@ async fn read_log(
 ) -> Result<LogPage> {
     let read = over_page!(
         stream,
-        "array_agg(id), array_agg(incarnation), array_agg(CASE WHEN octet_length(data) <= $5 THEN data END),
+        "string_agg(int8send(id) || int8send(incarnation << $6::integer | octet_length(data)), ''),
+         string_agg(CASE WHEN octet_length(data) <= $5 THEN data END, ''),
          (SELECT trimmed FROM plimsoll.progress WHERE stream = $1)"
     );
-    let row = connections
-        .one(Lane::Data, statement!(read, stream.key, page.after, page.through, rows, largest))
-        .await?;
-    Ok(LogPage {
-        ids: row.nullable(0)?.unwrap_or_default(),
-        writers: row.nullable(1)?.unwrap_or_default(),
-        data: row.nullable(2)?.unwrap_or_default(),
-        trimmed: row.column(3)?,
-    })
+    let read = statement!(read, stream.key, page.after, page.through, rows, largest, SIZE_BITS);
+    connections.one(Lane::Data, read).await.map(LogPage)
 }
 
 /// An incarnation keeps its name, so one of its rows is asked, once.
 async fn names_of(
     connections: &Connections,
     stream: &Stream,
-    page: &LogPage,
+    heads: &[Head],
 ) -> Result<BTreeMap<Incarnation, Name>> {
-    let mut writers: Vec<_> = page.writers.iter().copied().zip(page.ids.iter().copied()).collect();
+    let mut writers: Vec<_> = heads.iter().map(|head| (head.writer, head.id)).collect();
     writers.dedup_by_key(|(writer, _)| *writer);
     let (mut names, mut unknown) = (BTreeMap::new(), Vec::new());
     for (writer, id) in BTreeMap::from_iter(writers) {
@@ -179,11 +158,18 @@ async fn names_of(
 }
 
 impl LogPage {
-    fn followed_by(mut self, next: Self) -> Self {
-        self.ids.extend(next.ids);
-        self.writers.extend(next.writers);
-        self.data.extend(next.data);
-        Self { trimmed: self.trimmed.max(next.trimmed), ..self }
+    fn heads(&self) -> Result<Vec<Head>> {
+        let bytes: &[u8] = self.0.try_get::<_, Option<_>>(0)?.unwrap_or_default();
+        let head = |&[id, packed]: &[[u8; 8]; 2]| {
+            let packed = u64::from_be_bytes(packed);
+            let (writer, size) = (Incarnation::new(packed >> SIZE_BITS), packed % (1 << SIZE_BITS));
+            Ok(Head { id: statement::id(i64::from_be_bytes(id))?, writer, size: size as usize })
+        };
+        bytes.as_chunks().0.as_chunks().0.iter().map(head).collect()
+    }
+
+    fn data(&self) -> Result<&[u8]> {
+        Ok(self.0.try_get::<_, Option<_>>(1)?.unwrap_or_default())
     }
 }
 

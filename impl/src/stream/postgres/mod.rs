@@ -65,11 +65,10 @@ struct Shared {
     writes: Writes,
     tickets: Tickets,
     bus: Arc<dyn Bus>,
-    streams: Mutex<HashMap<Name, Stream>>,
+    streams: Mutex<HashMap<Name, Arc<Stream>>>,
 }
 
 /// What a handle keeps of a stream.
-#[derive(Clone)]
 struct Stream {
     name: Name,
     key: i64,
@@ -77,7 +76,7 @@ struct Stream {
     sequence: i64,
     direction: Direction,
     table: Option<Name>,
-    log: Arc<entries::LogMemory>,
+    log: entries::LogMemory,
 }
 
 impl Postgres {
@@ -92,7 +91,7 @@ impl Postgres {
         Self(Arc::new(Shared { connections, rosters, writes, tickets, bus, streams: Mutex::default() }))
     }
 
-    async fn stream(&self, name: &Name) -> Result<Stream> {
+    async fn stream(&self, name: &Name) -> Result<Arc<Stream>> {
         let streams = || self.0.streams.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(stream) = streams().get(name) {
             return Ok(stream.clone());
@@ -104,14 +103,14 @@ impl Postgres {
         let row =
             self.0.connections.run(Lane::Data, find).await?.pop().ok_or_else(|| no_such_stream(name))?;
         let direction = if row.column(1)? { Direction::Down } else { Direction::Up };
-        let stream = Stream {
+        let stream = Arc::new(Stream {
             name: name.clone(),
             key: row.column(0)?,
             sequence: row.column(3)?,
             direction,
             table: row.nullable(2)?,
-            log: Arc::default(),
-        };
+            log: entries::LogMemory::default(),
+        });
         streams().insert(name.clone(), stream.clone());
         self.0.rosters.expect(streams().len());
         Ok(stream)
@@ -131,32 +130,32 @@ impl Store for Postgres {
     }
 
     async fn roster(&self, stream: &Name) -> Result<(Roster, Millis)> {
-        let read = self.0.rosters.read(&self.stream(stream).await?).await?;
+        let read = self.0.rosters.read(&*self.stream(stream).await?).await?;
         Ok((read.roster, read.now))
     }
 
     async fn sequence(&self, stream: &Name) -> Result<Position> {
-        self.0.rosters.sequence(&self.stream(stream).await?, Lane::Data).await
+        self.0.rosters.sequence(&*self.stream(stream).await?, Lane::Data).await
     }
 
     async fn change_roster(&self, stream: &Name, change: Change) -> Result<(Incarnation, Roster)> {
-        self.0.rosters.change(&self.stream(stream).await?, &change).await
+        self.0.rosters.change(&*self.stream(stream).await?, &change).await
     }
 
     async fn reserve(&self, stream: &Name, ticket: Ticket, count: u32) -> Result<Grant> {
-        self.0.writes.reserve(&self.stream(stream).await?, ticket, count).await
+        self.0.writes.reserve(&*self.stream(stream).await?, ticket, count).await
     }
 
     async fn append(&self, stream: &Name, ticket: Ticket, append: Append) -> Result<Appended> {
-        self.0.writes.append(&self.stream(stream).await?, ticket, append).await
+        self.0.writes.append(&*self.stream(stream).await?, ticket, append).await
     }
 
     async fn settle(&self, stream: &Name, ticket: Ticket) -> Result<Outcome> {
-        self.0.writes.settle(&self.stream(stream).await?, ticket).await
+        self.0.writes.settle(&*self.stream(stream).await?, ticket).await
     }
 
     async fn entries(&self, stream: &Name, page: Page, limit: Limit) -> Result<Fetched> {
-        entries::fetch(&self.0.connections, &self.stream(stream).await?, page, limit).await
+        entries::fetch(&self.0.connections, &*self.stream(stream).await?, page, limit).await
     }
 
     async fn survey(&self) -> Result<Vec<Survey>> {

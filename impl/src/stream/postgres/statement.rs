@@ -153,10 +153,6 @@ columns! {
     Vec<u8>, bytes: Vec<u8> => bytes;
     Name, text: &str => text.parse()?;
     Vec<Attempt>, numbers: Vec<i64> => numbers.into_iter().map(|number| Attempt::new(number.cast_unsigned())).collect();
-    Vec<Incarnation>, numbers: Vec<i64> => numbers.into_iter().map(|number| Incarnation::new(number.cast_unsigned())).collect();
-    Vec<Id>, numbers: Vec<i64> => numbers.into_iter().map(id).collect::<Result<_>>()?;
-    Vec<i64>, numbers: Vec<i64> => numbers;
-    Vec<Option<Vec<u8>>>, entries: Vec<Option<Vec<u8>>> => entries;
     Position, number: i64 => Position::new(number);
     Id, number: i64 => id(number)?;
     IdSet, numbers: Vec<i64> => numbers.into_iter().map(|number| id(number).map(Span::from)).collect::<Result<_>>()?;
@@ -171,7 +167,7 @@ macro_rules! counters {
 
 counters!(Attempt, Epoch, History, Incarnation, Millis, Term);
 
-fn id(number: i64) -> Result<Id> {
+pub fn id(number: i64) -> Result<Id> {
     Id::new(number).ok_or_else(|| Error::store("it has an ID of zero"))
 }
 

@@ -32,7 +32,8 @@ pub struct Tickets {
     connections: Connections,
     /// For each stream's writer, the gate's value as its last settling found it.
     gates: Arc<Gates>,
-    settling: Batcher<Claim, Option<Outcome>>,
+    awaited: Batcher<Claim, Option<Outcome>>,
+    dropped: Batcher<Claim, Option<Outcome>>,
 }
 
 #[derive(Default)]
@@ -82,7 +83,7 @@ impl Writer<Postgres> {
         }
         let (mut pending, key) = (membership.begin().await?, stream.key);
         let (ticket, store, stale) = (pending.ticket, driver.store.clone(), driver.clone());
-        pending.settle_by(move || {
+        pending.settle_by(move |_| {
             // The statement may have failed because the writer was evicted.
             stale.must_reread.notify_one();
             let store = store.clone();
@@ -111,9 +112,9 @@ impl InsertTicket {
         let id = given
             .ok_or_else(|| Error::Invalid(format!("this ticket cannot have given ID {id}; roll back")))?;
         let (claim, store) = (Claim { key, ticket, id, server }, driver.store.clone());
-        pending.settle_by(move || {
+        pending.settle_by(move |is_awaited| {
             let store = store.clone();
-            async move { once_ended(|| store.0.tickets.settling.call(claim)).await }.boxed()
+            async move { store.0.tickets.settle(claim, is_awaited).await }.boxed()
         });
         Ok(Taken::new(pending, membership, vec![id]))
     }
@@ -124,7 +125,12 @@ impl Tickets {
         let gates = Arc::<Gates>::default();
         let shared = (connections.clone(), gates.clone());
         let settle = move |claims| settle_all(shared.0.clone(), shared.1.clone(), claims);
-        Self { connections, gates, settling: Batcher::new(|_| 1, MOST_SETTLED_AT_ONCE, settle) }
+        let batcher = || Batcher::new(|_| 1, MOST_SETTLED_AT_ONCE, settle.clone());
+        Self { connections, gates, awaited: batcher(), dropped: batcher().paced() }
+    }
+
+    async fn settle(&self, claim: Claim, is_awaited: bool) -> Result<Outcome> {
+        once_ended(|| if is_awaited { &self.awaited } else { &self.dropped }.call(claim)).await
     }
 
     /// Nobody knows which ID the statement took, if any, so nobody can look for its row.

@@ -162,7 +162,9 @@ impl Fetched {
         entries: impl IntoIterator<Item = Result<Entry>>,
         trimmed: Position,
     ) -> Result<Self> {
-        let (mut page, mut bytes) = (Self { entries: Vec::new(), cut_at: None, trimmed }, 0);
+        let entries = entries.into_iter();
+        let room = Vec::with_capacity(entries.size_hint().0.min(limit.entries));
+        let (mut page, mut bytes) = (Self { entries: room, cut_at: None, trimmed }, 0);
         for entry in entries {
             let entry = entry?;
             bytes += entry.data.len();
