@@ -2,13 +2,14 @@
 //! is under way make the next.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
-use super::pace::rest_after;
+use super::pace::Pace;
 use crate::{Error, Result};
 
 pub(super) struct Batcher<I, O>(Arc<Shared<I, O>>);
@@ -18,6 +19,7 @@ struct Shared<I, O> {
     run: Run<I, O>,
     weigh: fn(&I) -> usize,
     capacity: usize,
+    pace: tokio::sync::Mutex<Pace>,
     runtime: Handle,
 }
 
@@ -52,6 +54,7 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
             run: Box::new(move |inputs| Box::pin(run(inputs))),
             weigh,
             capacity,
+            pace: tokio::sync::Mutex::default(),
             runtime: Handle::current(),
         }))
     }
@@ -114,7 +117,7 @@ impl<I, O> Shared<I, O> {
                 }
             }
             if self.should_rest() {
-                tokio::time::sleep(rest_after(started.elapsed())).await;
+                self.pace.lock().await.rest(started).await;
             } else if is_shared {
                 // Callers that come straight back then join the next batch, and not the one after.
                 tokio::task::yield_now().await;

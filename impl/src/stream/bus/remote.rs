@@ -16,7 +16,7 @@ use super::{Announcement, BoxFuture, BoxStream, Bus, LocalBus, Signal, wire};
 use crate::BoxError;
 use crate::error::with_causes;
 use crate::stream::metrics;
-use crate::stream::pace::rest_after;
+use crate::stream::pace::Pace;
 
 /// A half-open connection reports nothing. So after this much silence the bus sends itself a heartbeat, and
 /// after as much again it connects anew.
@@ -160,7 +160,7 @@ async fn carry<L: Link>(link: &L, hub: &Arc<Hub>) -> Result<Infallible, BoxError
     hub.is_broken.store(false, Relaxed);
     hub.has_heard.store(false, Relaxed);
     let mut connected = timeout(2 * SILENCE, link.connect(hub.clone())).await??;
-    let (mut check, mut is_waiting) = (Box::pin(sleep(Duration::ZERO)), false);
+    let (mut check, mut is_waiting, mut pace) = (Box::pin(sleep(Duration::ZERO)), false, Pace::default());
     loop {
         let mut messages = Vec::new();
         tokio::select! {
@@ -187,7 +187,7 @@ async fn carry<L: Link>(link: &L, hub: &Arc<Hub>) -> Result<Infallible, BoxError
         if !messages.is_empty() {
             let started = Instant::now();
             timeout(SILENCE, link.send(&mut connected, messages)).await??;
-            sleep(rest_after(started.elapsed())).await;
+            pace.rest(started).await;
         }
     }
 }
