@@ -26,7 +26,7 @@ pub async fn compare(bench: &Bench, backlog: usize) -> Result<()> {
     let key: i64 = client.query_one("SELECT key FROM backlog.streams", &[]).await?.get(0);
 
     let turn = async |&is_plain: &bool| {
-        let (started, memory, mut count) = (Instant::now(), resident_bytes()?, 0);
+        let (started, resident, mut count) = (Instant::now(), memory("VmRSS:")?, 0);
         if is_plain {
             let rows = client
                 .query_raw("SELECT id, data FROM backlog.log WHERE stream = $1 ORDER BY id", [key])
@@ -40,7 +40,7 @@ pub async fn compare(bench: &Bench, backlog: usize) -> Result<()> {
             while let Some(entry) = entries.try_next().await? {
                 count += usize::from(entry.data == PAYLOAD);
                 if count % 100_000 == 0 {
-                    growth = growth.max(resident_bytes()?.saturating_sub(memory));
+                    growth = growth.max(memory("VmRSS:")?.saturating_sub(resident));
                 }
             }
         }
@@ -60,9 +60,10 @@ pub async fn compare(bench: &Bench, backlog: usize) -> Result<()> {
     Ok(())
 }
 
-fn resident_bytes() -> Result<u64> {
+/// One of this process's figures, in bytes.
+pub fn memory(label: &str) -> Result<u64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let line =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("the system does not tell")?;
+        status.lines().find_map(|line| line.strip_prefix(label)).context("the system does not tell")?;
     Ok(line.trim_end_matches("kB").trim().parse::<u64>()? << 10)
 }

@@ -8,6 +8,7 @@ mod delivery;
 mod in_memory;
 mod load;
 mod own_table;
+mod room;
 mod rounds;
 mod scheme;
 mod synapse;
@@ -39,6 +40,9 @@ struct Arguments {
     /// How many entries to catch up on
     #[arg(long, default_value = "10000000")]
     backlog: usize,
+    /// How many events the room to delete has
+    #[arg(long, default_value = "1000000")]
+    room_events: usize,
     /// A Python that has matrix-synapse and psycopg2; without it, Synapse is left out
     #[arg(long, value_name = "PYTHON")]
     synapse: Option<PathBuf>,
@@ -48,6 +52,12 @@ struct Arguments {
     /// Be the other process of the delivery benchmark
     #[arg(long, hide = true, num_args = 3)]
     follow: Vec<String>,
+    /// Be the deleter
+    #[arg(long, hide = true)]
+    delete: Option<String>,
+    /// Be the planner, for so many groups
+    #[arg(long, hide = true)]
+    plan: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -61,6 +71,9 @@ enum Part {
     Idle,
     Sqlite,
     Costs,
+    RoomSends,
+    RoomPlanner,
+    RoomDeletion,
 }
 
 /// What the parts share.
@@ -76,6 +89,10 @@ async fn main() -> Result<()> {
     let arguments = Arguments::parse();
     if let [url, scheme, table] = &arguments.follow[..] {
         return delivery::follow(url, scheme, table).await;
+    } else if let Some(url) = &arguments.delete {
+        return room::deletion::delete(url).await;
+    } else if let Some(groups) = arguments.plan {
+        return room::planner::plan(groups);
     }
     let mut server = PostgresServer::start();
     // No turn should meet a checkpoint that another's writes have caused.
@@ -113,6 +130,9 @@ async fn main() -> Result<()> {
             Part::Memory => in_memory::compare(&bench).await?,
             Part::Idle => costs::of_idle_streams(&bench).await?,
             Part::Sqlite => charted.push(appends::on_sqlite(&bench).await?),
+            Part::RoomSends => room::sends::compare(&bench).await?,
+            Part::RoomPlanner => room::planner::compare()?,
+            Part::RoomDeletion => room::deletion::run(&bench, arguments.room_events).await?,
             Part::Costs => costs::of_upkeep(&bench).await?,
         }
     }

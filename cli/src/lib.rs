@@ -1,6 +1,7 @@
 //! The `plimsoll` command: arguments and printing.
 
 mod commands;
+mod progress;
 mod store;
 mod terminal;
 
@@ -9,8 +10,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    adopt, append, check, check_trace, cursor, evict, explore, mutants, new_history, replay, schema, status,
-    tail, trim,
+    adopt, append, check, check_trace, cursor, evict, explore, mutants, new_history, replay, room, schema,
+    status, tail, trim,
 };
 
 /// Streams that many writers commit to out of order, and the model that checks them.
@@ -42,6 +43,8 @@ enum Command {
     Adopt(adopt::Adopt),
     NewHistory(new_history::NewHistory),
     Schema(schema::Schema),
+    #[command(subcommand, visible_alias = "rooms")]
+    Room(room::Room),
 }
 
 /// How a command that ran to its end came out.
@@ -72,7 +75,12 @@ pub fn main() -> ExitCode {
     // A check that could not print its verdict has not passed.
     let only_lists = matches!(
         command,
-        Command::Mutants(_) | Command::Tail(_) | Command::Status(_) | Command::Cursor(_) | Command::Schema(_)
+        Command::Mutants(_)
+            | Command::Tail(_)
+            | Command::Status(_)
+            | Command::Cursor(_)
+            | Command::Schema(_)
+            | Command::Room(_)
     );
     let result = match command {
         Command::Check(command) => command.run(),
@@ -89,6 +97,7 @@ pub fn main() -> ExitCode {
         Command::Adopt(command) => block_on(command.run()),
         Command::NewHistory(command) => block_on(command.run()),
         Command::Schema(command) => command.run(),
+        Command::Room(command) => block_on(command.run()),
     };
     match result {
         Ok(Verdict::Fine) => ExitCode::SUCCESS,

@@ -65,12 +65,13 @@ pub fn without_passwords(text: &str) -> String {
 }
 
 /// `1,234,567`.
-pub fn thousands(number: usize) -> String {
-    if number < 1000 {
-        number.to_string()
-    } else {
-        format!("{},{:03}", thousands(number / 1000), number % 1000)
-    }
+pub fn thousands(number: impl TryInto<u64>) -> String {
+    indicatif::HumanCount(number.try_into().unwrap_or(u64::MAX)).to_string()
+}
+
+/// `1 row` or `1,234 rows`.
+pub fn counted(number: u64, one: &str, many: &str) -> String {
+    format!("{} {}", thousands(number), if number == 1 { one } else { many })
 }
 
 /// Whoever read our output has had enough, as `head` does.

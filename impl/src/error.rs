@@ -85,9 +85,37 @@ pub enum Error {
     #[error("cursor {0} was taken over, reset or released; open it again to go on")]
     CursorLost(Name),
 
-    /// An earlier append had this idempotency key, and other data.
+    /// An earlier append had this idempotency key, or an earlier send this transaction, and other data.
     #[error("idempotency key {0} was already used for other data")]
     KeyReused(Name),
+
+    /// The room does not exist, or is being deleted.
+    #[error("there is no room {0}")]
+    NoSuchRoom(Name),
+
+    /// A room of this name still has rows.
+    #[error("room {0} is being deleted; its name is free once that has finished")]
+    BeingDeleted(Name),
+
+    /// The room's queue is full, or other processes kept changing it.
+    #[error("room {0} is too busy; try again")]
+    RoomBusy(Name),
+
+    /// The room has no event with this ID.
+    #[error("the room has no event {0:?}; it has not been received, or was purged")]
+    UnknownEvent(String),
+
+    /// The state at this event is needed, and has been purged.
+    #[error("the state at event {0:?} has been purged")]
+    StatePurged(String),
+
+    /// Your code refused an event, with this error.
+    #[error("the event was refused")]
+    NotSent(#[source] BoxError),
+
+    /// The resolver failed, so the events that made the fork were not stored.
+    #[error("cannot resolve the room's fork")]
+    Unresolved(#[source] BoxError),
 
     /// Your transaction met a concurrent change, and can only be rolled back.
     #[error("the transaction met a concurrent change; roll it back and try again")]
@@ -175,6 +203,7 @@ impl Error {
             Self::Store(_) | Self::Unreachable(_) | Self::Locked(_) | Self::DiskFull => false,
             Self::Conflict(_) | Self::Timeout(_) | Self::Evicted | Self::RolledBack(_) => false,
             Self::NameInUse { .. } | Self::CursorHeld { .. } | Self::CursorLost(_) => false,
+            Self::RoomBusy(_) | Self::BeingDeleted(_) => false,
             // During a failover the server is a standby for a while.
             Self::Unsuitable(_) => false,
             _ => true,
@@ -194,6 +223,9 @@ impl Error {
             Self::NewerSchema { found, known } => Self::NewerSchema { found, known },
             Self::Closed(what) => Self::Closed(what),
             Self::Locked(time) => Self::Locked(time),
+            Self::NoSuchRoom(ref room) => Self::NoSuchRoom(room.clone()),
+            Self::RoomBusy(ref room) => Self::RoomBusy(room.clone()),
+            Self::Unresolved(ref cause) => Self::Unresolved(with_causes(&**cause).into()),
             Self::Evicted => Self::Evicted,
             Self::Exhausted => Self::Exhausted,
             Self::FileGone => Self::FileGone,

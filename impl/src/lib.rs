@@ -42,6 +42,8 @@
 //! | `postgres` | `connect` and `Postgres`, and your own transactions with tokio-postgres |
 //! | `sqlx` | the same store, and your own transactions with sqlx |
 //! | `redis` | `bus::RedisBus` |
+//! | `room` | `room::Rooms`: ordered sends, state, purges and deletion, on either store |
+//! | `matrix` | `room::Matrix`, which resolves forks as Matrix does |
 //! | `conformance` | the tests that a store must pass |
 //!
 //! Handles are `Clone + Send + Sync`, and need a tokio runtime with timers. No call blocks the runtime.
@@ -50,6 +52,8 @@
 mod error;
 mod options;
 mod plimsoll;
+#[cfg(all(feature = "room", any(feature = "sqlite", feature = "postgres")))]
+pub mod room;
 mod stream;
 
 pub use futures_util::StreamExt;

@@ -12,5 +12,13 @@
 //! assert!(report.exhaustive && report.counterexample.is_none());
 //! ```
 
+mod explorer;
+mod mutant;
+pub mod room;
+mod search;
 mod shared;
 pub mod stream;
+
+pub use explorer::{Explorer, ExplorerError};
+pub use mutant::Mutant;
+pub use search::{Limits, Progress};

@@ -2,9 +2,10 @@
 //!
 //! Nothing here does I/O, reads a clock, starts a thread or draws a random number. The model checker
 //! (`plimsoll-model`) and the library (`plimsoll`) both drive this code, so what is checked is what runs.
-//! Start at [`stream::Node`].
+//! Start at [`stream::Node`], and then see [`room`].
 
 mod name;
+pub mod room;
 pub mod stream;
 
 pub use name::{InvalidName, Name};

@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 pub mod chaos;
+pub mod exported;
 mod faulty_store;
 
 pub use faulty_store::{FaultyStore, StoreFault};
@@ -10,4 +11,5 @@ pub use faulty_store::{FaultyStore, StoreFault};
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/rooms.md")]
 struct Docs;

@@ -1,5 +1,6 @@
 //! The docs run: their scenarios are replayed, and their tables are what the checker finds.
 
+use plimsoll_model::room;
 use plimsoll_model::stream::*;
 
 const VERIFICATION: &str = include_str!("../../docs/verification.md");
@@ -33,6 +34,24 @@ fn the_quick_suite_is_exhaustive_and_has_the_pinned_state_counts() {
 }
 
 #[test]
+fn the_rooms_worlds_are_exhaustive_and_have_the_pinned_state_counts() {
+    let row = |world: &room::World| format!("| `{}` | {world} | ", world.name);
+    let mut rows: Vec<_> = room::World::of(Suite::Deep).iter().map(row).collect();
+    for world in room::World::of(Suite::Quick) {
+        let report = room::check(&world, &Limits::default(), |_| {});
+        assert_eq!(report.counterexample.map(|found| found.to_string()), None, "{}", world.name);
+        assert!(
+            report.exhaustive && report.witnesses.iter().all(|&(_, reached)| reached),
+            "{:?}",
+            report.witnesses
+        );
+        rows.push(format!("{}{} |", row(&world), report.size.unique_states));
+    }
+    rows.retain(|row| !VERIFICATION.replace(',', "").contains(&row.replace(',', "")));
+    assert!(rows.is_empty(), "docs/verification.md should have:\n{}", rows.join("\n"));
+}
+
+#[test]
 fn the_deep_suite_has_the_bounds_that_the_page_gives() {
     for world in Suite::Deep.worlds() {
         assert!(
@@ -46,13 +65,23 @@ fn the_deep_suite_has_the_bounds_that_the_page_gives() {
 #[test]
 fn the_museum_lists_each_mutant_with_its_shortest_counterexample() {
     let page = include_str!("../../docs/mutants.md");
-    for mutant in Mutant::ALL {
-        let steps =
-            check(&mutant.world(), &Limits::default(), |_| {}).counterexample.unwrap().actions().len();
+    let limits = Limits::default();
+    for mutant in plimsoll_model::Mutant::all() {
+        let steps = match mutant {
+            plimsoll_model::Mutant::Stream(it) => {
+                check(&it.world(), &limits, |_| {}).counterexample.unwrap().actions().len()
+            }
+            plimsoll_model::Mutant::Room(it) => {
+                room::check(&it.world(), &limits, |_| {}).counterexample.unwrap().moves().len()
+            }
+        };
         let row = format!("| `{mutant}` | {} | `{}` | {steps} |", mutant.mistake(), mutant.breaks());
         assert!(page.contains(&row), "docs/mutants.md should have:\n{row}");
     }
-    assert_eq!(page.lines().filter(|line| line.starts_with("| `")).count(), Mutant::ALL.len());
+    assert_eq!(
+        page.lines().filter(|line| line.starts_with("| `")).count(),
+        plimsoll_model::Mutant::all().count()
+    );
 }
 
 #[test]

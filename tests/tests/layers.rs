@@ -41,7 +41,7 @@ fn files_with(folder: &str, words: &[&str]) -> BTreeSet<PathBuf> {
 
 #[test]
 fn spec_is_pure() {
-    assert_eq!(dependencies_of("plimsoll-spec"), ["serde", "thiserror"].map(String::from).into());
+    assert_eq!(dependencies_of("plimsoll-spec"), ["imbl", "serde", "thiserror"].map(String::from).into());
     let impure =
         ["std::io", "std::fs", "std::net", "std::env", "std::thread", "Instant", "SystemTime", "HashMap"];
     assert_eq!(files_with("spec/src", &impure), [].into());
@@ -62,8 +62,10 @@ fn the_model_and_the_library_share_spec_and_nothing_else_of_ours() {
 #[test]
 fn the_library_unwraps_positions_only_to_store_or_report_them() {
     let doors = [".get()", "::get)", "Position::new", "Id::new", "i64::from", ".before()", ".distance_to("];
-    let (sqlite, postgres) =
-        ("sqlite/sql/mod.rs sqlite/sql/cursors.rs sqlite/sql/entries.rs", "postgres/statement.rs");
+    let (sqlite, postgres) = (
+        "sqlite/sql/mod.rs sqlite/sql/cursors.rs sqlite/sql/entries.rs sqlite/script.rs",
+        "postgres/statement.rs",
+    );
     let allowed = format!("{sqlite} {postgres} metrics.rs status.rs");
     assert_eq!(files_with("impl/src/stream", &doors), allowed.split(' ').map(PathBuf::from).collect());
     assert_eq!(files_with("impl/src", &[".get() +", ".get() -", ".get() <", ".get() >"]), [].into());

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use plimsoll_model::stream::{Explorer, Mutant};
+use plimsoll_model::{Explorer, Mutant};
 
 use crate::Verdict;
 

@@ -10,6 +10,7 @@ pub mod explore;
 pub mod mutants;
 pub mod new_history;
 pub mod replay;
+pub mod room;
 pub mod schema;
 pub mod status;
 pub mod tail;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use plimsoll_model::stream::Mutant;
+use plimsoll_model::Mutant;
 use serde::Serialize;
 
 use crate::Verdict;
@@ -26,9 +26,9 @@ struct Line {
 impl Mutants {
     pub fn run(self) -> Result<Verdict> {
         let mut out = io::stdout().lock();
-        for mutant in Mutant::ALL {
+        for mutant in Mutant::all() {
             if self.json {
-                json_line(&mut out, &Line { name: mutant.name(), breaks: mutant.breaks().name() })?;
+                json_line(&mut out, &Line { name: mutant.name(), breaks: mutant.breaks() })?;
             } else {
                 writeln!(out, "{mutant:27} {:17} {}", mutant.breaks(), mutant.mistake())?;
             }

@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
-use plimsoll_model::stream::{Frame, Mutant, Scenario, Violation};
+use anyhow::{Context, Result, anyhow, bail};
+use plimsoll_model::stream::{Frame, Scenario, Violation};
+use plimsoll_model::{Mutant, room};
+use serde_json::json;
 
 use crate::Verdict;
 use crate::terminal::json_line;
@@ -17,7 +19,8 @@ Writes:   request a [N] [direct] [keyed] | reserve a [N] [keyed] | write a [N] [
 Bus:      announce a r | delay a | deliver a r | lose a
 Roster:   join a [as b] [late] | renew a [late] | poll r [late] | arrive a | leave a | evict a | sample
 Others:   skip N | crash a | start r | crash-store [N] | plan r | fetch r | timeout r
-Checks:   expect a upto N [min N] [max N] | expect safe N";
+Checks:   expect a upto N [min N] [max N] | expect safe N
+Rooms:    room WORLD, and then moves as `plimsoll check --mutant NAME` prints them";
 
 /// Run a scenario, and show every node's positions after each step
 #[derive(clap::Args)]
@@ -35,13 +38,27 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self) -> Result<Verdict> {
-        let place = || self.file.display().to_string();
-        let scenario = self.read().with_context(place)?.with_mutant(self.mutant);
+        let replay = |text: String| match (room::Run::is_in(&text), self.mutant) {
+            (false, None) => self.of_stream(text.parse()?),
+            (false, Some(Mutant::Stream(mutant))) => {
+                self.of_stream(text.parse::<Scenario>()?.with_mutant(Some(mutant)))
+            }
+            (true, None) => self.of_room(text.parse()?),
+            (true, Some(Mutant::Room(mutant))) => {
+                self.of_room(text.parse::<room::Run>()?.with_mutant(Some(mutant)))
+            }
+            (false, Some(mutant)) => bail!("{mutant} is a mutant of rooms, and this is about a stream"),
+            (true, Some(mutant)) => bail!("{mutant} is a mutant of streams, and this is about a room"),
+        };
+        self.read().and_then(replay).with_context(|| self.file.display().to_string())
+    }
+
+    fn of_stream(&self, scenario: Scenario) -> Result<Verdict> {
         let (mut out, mut replay) = (BufWriter::new(io::stdout().lock()), scenario.replay());
         let mut violations: Vec<(usize, Violation)> = Vec::new();
         let mut last_step = 0;
         for frame in &mut replay {
-            let frame = frame.with_context(place)?;
+            let frame = frame?;
             if self.json {
                 json_line(&mut out, &frame)?
             } else {
@@ -56,14 +73,37 @@ impl Replay {
         }
         out.flush()?;
         violations.extend(replay.stall().map(|stall| (last_step, stall)));
-        for (step, violation) in &violations {
+        self.conclude(&violations)
+    }
+
+    fn of_room(&self, run: room::Run) -> Result<Verdict> {
+        let (mut out, mut step, mut printed) = (io::stdout().lock(), 0, Ok(()));
+        let mut violations: Vec<(usize, room::Violation)> = Vec::new();
+        let replayed = run.replay(|line, state, mut broken| {
+            step += 1;
+            let state: Vec<_> = state.lines().collect();
+            if printed.is_ok() && self.json {
+                printed = json_line(&mut out, &json!({"step": step, "line": line, "state": state}));
+            } else if printed.is_ok() {
+                printed = writeln!(out, "{step:>3}  {line:<28} {}", state.join(" | "));
+            }
+            broken.retain(|new| violations.iter().all(|(_, known)| known.invariant != new.invariant));
+            violations.extend(broken.into_iter().map(|violation| (step, violation)));
+        });
+        printed?;
+        replayed?;
+        self.conclude(&violations)
+    }
+
+    fn conclude(&self, violations: &[(usize, impl std::fmt::Display)]) -> Result<Verdict> {
+        for (step, violation) in violations {
             let out: &mut dyn Write = if self.json { &mut io::stderr() } else { &mut io::stdout() };
             writeln!(out, "Step {step} breaks {violation}")?;
         }
         Ok(if violations.is_empty() { Verdict::Fine } else { Verdict::Violation })
     }
 
-    fn read(&self) -> Result<Scenario> {
+    fn read(&self) -> Result<String> {
         let source: Box<dyn Read> = if self.file.as_os_str() == "-" {
             Box::new(io::stdin())
         } else {
@@ -76,7 +116,7 @@ impl Replay {
             let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
             anyhow!("line {line}: this is not UTF-8; save the file in that encoding")
         })?;
-        Ok(text.parse()?)
+        Ok(text.to_owned())
     }
 }
 

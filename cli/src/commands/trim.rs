@@ -8,17 +8,26 @@ use plimsoll::{Options, Position};
 
 use crate::Verdict;
 use crate::store::{StreamArgument, on_store, require_stream};
-use crate::terminal::{json_line, thousands};
+use crate::terminal::{counted, json_line};
 
 /// Delete a stream's oldest entries, as far as every cursor has passed them
 ///
 /// It works in small transactions, and can be interrupted and run again. For an adopted table it deletes the
 /// table's rows. With both conditions, an entry goes only if it meets both.
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("how_far").required(true).multiple(true))]
 pub struct Trim {
     #[command(flatten)]
     target: StreamArgument,
+    #[command(flatten)]
+    how_far: HowFar,
+    /// Print one JSON line
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("how_far").required(true).multiple(true))]
+pub struct HowFar {
     /// Delete entries up to and including this position
     #[arg(long, value_name = "N", allow_negative_numbers = true, group = "how_far")]
     through: Option<i64>,
@@ -28,21 +37,24 @@ pub struct Trim {
     /// Go past cursors too; their consumers then get an error until they are reset
     #[arg(long)]
     force: bool,
-    /// Print one JSON line
-    #[arg(long)]
-    json: bool,
+}
+
+impl HowFar {
+    pub fn trim(&self) -> plimsoll::Trim {
+        let mut trim = plimsoll::Trim::through(Position::BEGINNING);
+        (trim.through, trim.older_than) = (self.through.map(Position::new), self.older_than.map(Into::into));
+        trim.force = self.force;
+        trim
+    }
 }
 
 impl Trim {
     pub async fn run(self) -> Result<Verdict> {
-        let mut trim = plimsoll::Trim::through(Position::BEGINNING);
-        (trim.through, trim.older_than) = (self.through.map(Position::new), self.older_than.map(Into::into));
-        trim.force = self.force;
         let done = on_store!(self.target.store, false, Options::default(), |db| {
             require_stream(&db, &self.target.stream).await?;
             let reader = db.reader(self.target.stream.as_str()).await?;
             reader.catch_up(super::tail::CATCH_UP).await?;
-            Ok(reader.trim(trim).await?)
+            Ok(reader.trim(self.how_far.trim()).await?)
         })?;
 
         let out = &mut io::stdout();
@@ -51,8 +63,7 @@ impl Trim {
             return Ok(Verdict::Fine);
         }
         let through = done.through.map(|id| format!(", through ID {id}")).unwrap_or_default();
-        let noun = if done.entries == 1 { "entry" } else { "entries" };
-        writeln!(out, "Deleted {} {noun}{through}.", thousands(done.entries.try_into()?))?;
+        writeln!(out, "Deleted {}{through}.", counted(done.entries, "entry", "entries"))?;
         if let Some(cursor) = done.stopped_by {
             writeln!(out, "Cursor {cursor} has not passed the next one; --force deletes it all the same.")?;
         }

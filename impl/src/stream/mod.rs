@@ -22,6 +22,8 @@ mod read_ahead;
 mod reader;
 mod recorder;
 mod reservation;
+#[cfg(all(feature = "room", any(feature = "sqlite", feature = "postgres")))]
+pub mod script;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
 mod status;

@@ -20,7 +20,8 @@ impl Pace {
     /// Rests after a round that began at `started`, unless the time before it was quiet.
     pub async fn rest(&mut self, started: Instant) {
         let (round, now) = (started.elapsed(), Instant::now());
-        let rested = self.rested.map_or(started, |rested| rested.max(started)) + round + LONGEST_REST.min(round * 4);
+        let rested =
+            self.rested.map_or(started, |rested| rested.max(started)) + round + LONGEST_REST.min(round * 4);
         self.rested = Some(rested);
         if rested > now + LONGEST_REST {
             tokio::time::sleep_until(rested - LONGEST_REST).await;

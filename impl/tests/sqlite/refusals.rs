@@ -32,7 +32,7 @@ async fn a_newer_schema_stops_new_and_running_processes() {
     let store = Fixture::new();
     let writer = store.writer("a").await;
     store.sql().execute("UPDATE plimsoll_schema SET version = 99", []).unwrap();
-    let expected = "the store has schema version 99, and this release knows up to 2; upgrade plimsoll";
+    let expected = "the store has schema version 99, and this release knows up to 3; upgrade plimsoll";
     assert_eq!(open(store.path()).await.unwrap_err().to_string(), expected);
     assert_eq!(writer.append("x").await.unwrap_err().to_string(), expected);
 }

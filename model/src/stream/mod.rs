@@ -7,13 +7,13 @@
 mod action;
 mod actors;
 mod check;
+pub(crate) mod display;
 mod engine;
-mod explorer;
 mod judge;
 mod mutant;
 mod random;
 mod scenario;
-mod schedule;
+pub(crate) mod schedule;
 mod setup;
 mod suite;
 mod system;
@@ -22,9 +22,8 @@ mod world;
 
 pub use action::{Action, Shape, Verb, Who};
 pub use actors::{Address, Message};
-pub use check::{Limits, Progress, Report, check};
+pub use check::{Report, check};
 pub use engine::Engine;
-pub use explorer::{Explorer, ExplorerError};
 pub use judge::{Violation, Witness};
 pub use mutant::{Mutant, UnknownMutant};
 pub use random::{Walk, random_walk};
@@ -34,3 +33,5 @@ pub use suite::Suite;
 pub use system::System;
 pub use trace::{Rows, TraceChecker};
 pub use world::{Fault, InvalidWorld, World};
+
+pub use crate::{Limits, Progress};

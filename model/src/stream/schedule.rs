@@ -5,7 +5,7 @@ use super::engine::Stepper;
 use super::{Action, Fault, Mutant, Setup, Shape, System, Verb, Who, World};
 
 /// A world, ready to run.
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     pub world: World,
     pub setup: Setup,
     stepper: Stepper,
@@ -13,13 +13,13 @@ pub(super) struct Schedule {
 
 /// A state of the search: the system, and how much of the world's bounds the run has used.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct State {
+pub(crate) struct State {
     pub system: System,
     pub spent: Spent,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Spent {
+pub(crate) struct Spent {
     pub ids: u32,
     pub gaps: u32,
     pub strikes: u32,

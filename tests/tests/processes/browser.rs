@@ -2,7 +2,7 @@
 //! `PLIMSOLL_SCREENSHOTS` a folder for pictures of the pages.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use plimsoll_model::stream::Mutant;
+use plimsoll_model::Mutant;
 use serde_json::json;
 
 use super::*;
@@ -111,7 +111,12 @@ fn a_visitor_can_take_steps_and_open_every_counterexample() {
     }
     browser.photograph("real.png");
 
-    for mutant in Mutant::ALL {
+    browser.click("All worlds");
+    browser.click("real protocol: room-deletion");
+    browser.click("bury p");
+    browser.shows("a tombstone, at table 0");
+
+    for mutant in Mutant::all() {
         browser.click("All worlds");
         browser.shows("A mutant breaks one rule");
         let link = browser.find(&format!("//td/a[. = 'mutant {mutant}']"));

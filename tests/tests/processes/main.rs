@@ -5,6 +5,7 @@ mod browser;
 mod commands;
 mod crashes;
 mod operating;
+mod rooms;
 mod traces;
 
 use std::io::{BufRead, BufReader, Write};

@@ -1,16 +1,19 @@
 //! `plimsoll check`
 
 mod bounds;
+mod subject;
 
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
-use plimsoll_model::stream::{Counterexample, Limits, Mutant, Progress, Suite, World, check, random_walk};
+use anyhow::{Result, bail};
+use plimsoll_model::stream::{Suite, World, random_walk};
+use plimsoll_model::{Limits, Mutant, Progress};
 use serde::Serialize;
 
 use self::bounds::Bounds;
+use self::subject::{Found, Subject};
 use crate::Verdict;
 use crate::terminal::{json_line, thousands};
 
@@ -67,36 +70,47 @@ struct Line<'a> {
 impl Check {
     pub fn run(self) -> Result<Verdict> {
         let worlds = self.worlds()?;
-        worlds.iter().try_for_each(World::validate)?;
-        match self.random {
-            Some(runs) => self.walk(&worlds[0], runs.get()),
-            None => self.search(&worlds),
+        match (self.random, &worlds[0]) {
+            (Some(runs), Subject::Stream(world)) => self.walk(world, runs.get()),
+            _ => self.search(&worlds),
         }
     }
 
-    fn worlds(&self) -> Result<Vec<World>> {
+    fn worlds(&self) -> Result<Vec<Subject>> {
         let base = match (&self.world, self.mutant) {
-            _ if self.random.is_some() => World::large(),
-            (Some(name), _) => named_world(name)?,
-            (None, Some(mutant)) => mutant.world(),
-            (None, None) if self.bounds.are_given() => World::new("custom"),
-            (None, None) if matches!(self.suite, Some(SuiteName::Deep)) => return Ok(Suite::Deep.worlds()),
-            (None, None) => return Ok(Suite::Quick.worlds()),
+            (Some(name), _) => Subject::named(name)?,
+            (None, Some(Mutant::Room(mutant))) => Subject::Room(mutant.world()),
+            _ if self.random.is_some() => Subject::Stream(World::large()),
+            (None, Some(Mutant::Stream(mutant))) => Subject::Stream(mutant.world()),
+            (None, None) if self.bounds.are_given() => Subject::Stream(World::new("custom")),
+            (None, None) if matches!(self.suite, Some(SuiteName::Deep)) => {
+                return Ok(Subject::of(Suite::Deep));
+            }
+            (None, None) => return Ok(Subject::of(Suite::Quick)),
+        };
+        let Subject::Stream(base) = base else {
+            if self.bounds.are_given() || self.random.is_some() {
+                bail!("the worlds of rooms have fixed bounds, and no random runs");
+            }
+            return Ok(vec![base]);
         };
         let mut world = self.bounds.applied_to(base);
-        world.mutant = self.mutant;
-        Ok(vec![world])
+        if let Some(Mutant::Stream(mutant)) = self.mutant {
+            world.mutant = Some(mutant);
+        }
+        world.validate()?;
+        Ok(vec![Subject::Stream(world)])
     }
 
-    fn search(&self, worlds: &[World]) -> Result<Verdict> {
+    fn search(&self, worlds: &[Subject]) -> Result<Verdict> {
         let mut limits = Limits::default();
         (limits.states, limits.time, limits.threads) =
             (self.max_states, self.timeout, self.threads.map(usize::from));
         let (started, mut states, mut cut) = (Instant::now(), 0, 0);
         for (number, world) in (1..).zip(worlds) {
-            _ = writeln!(io::stderr(), "[{number}/{}] {}: {world}", worlds.len(), world.name);
+            _ = writeln!(io::stderr(), "[{number}/{}] {}: {world}", worlds.len(), world.name());
             let mut meter = Meter::new();
-            let report = check(world, &limits, |progress| meter.show(progress));
+            let report = world.check(&limits, |progress| meter.show(progress));
             drop(meter);
 
             let ending = match (&report.counterexample, report.exhaustive) {
@@ -106,20 +120,19 @@ impl Check {
             };
             let Progress { unique_states, depth, elapsed, .. } = report.size;
             let summary = format!("{} states in {elapsed:.1?}, {ending}", thousands(unique_states));
-            let line = Line::new(&world.name, Some(unique_states), depth, elapsed, report.exhaustive);
+            let line = Line::new(world.name(), Some(unique_states), depth, elapsed, report.exhaustive);
             self.print(line, &summary, report.counterexample.as_ref())?;
             if report.counterexample.is_some() {
                 return Ok(Verdict::Violation);
             }
-            if let Some(mutant) = world.mutant.filter(|_| report.exhaustive) {
+            if let Some(mutant) = self.mutant.filter(|_| report.exhaustive) {
                 _ = writeln!(
                     io::stderr(),
                     "note: these bounds are too small for {mutant} to break {}",
                     mutant.breaks()
                 );
             }
-            for (witness, _) in report.witnesses.iter().filter(|&&(_, reached)| report.exhaustive && !reached)
-            {
+            for witness in report.unreached.iter().filter(|_| report.exhaustive) {
                 _ = writeln!(io::stderr(), "note: these bounds never reach the case {witness}");
             }
             (states, cut) = (states + unique_states, cut + usize::from(!report.exhaustive));
@@ -156,7 +169,7 @@ impl Check {
             self.print(
                 Line::new(&name, None, steps, started.elapsed(), false),
                 &summary,
-                walk.counterexample.as_ref(),
+                walk.counterexample.as_ref().map(Found::from).as_ref(),
             )?;
             if walk.counterexample.is_some() {
                 return Ok(Verdict::Violation);
@@ -166,18 +179,13 @@ impl Check {
     }
 
     /// With a counterexample, the whole of the text form is a scenario that `replay` accepts.
-    fn print(
-        &self,
-        mut line: Line,
-        summary: &str,
-        counterexample: Option<&Counterexample>,
-    ) -> io::Result<()> {
-        line.violations.extend(counterexample.map(|found| found.violation().invariant.name()));
+    fn print(&self, mut line: Line, summary: &str, counterexample: Option<&Found>) -> io::Result<()> {
+        line.violations.extend(counterexample.map(|found| found.invariant));
         let mut out = io::stdout();
         match (self.json, counterexample) {
-            (true, Some(found)) => json_line(&mut out, &line).and(write!(io::stderr(), "{found}")),
+            (true, Some(found)) => json_line(&mut out, &line).and(write!(io::stderr(), "{}", found.text)),
             (true, None) => json_line(&mut out, &line),
-            (false, Some(found)) => write!(out, "# {}: {summary}\n{found}", line.world),
+            (false, Some(found)) => write!(out, "# {}: {summary}\n{}", line.world, found.text),
             (false, None) => writeln!(out, "{}: {summary}", line.world),
         }
     }
@@ -194,12 +202,6 @@ impl<'a> Line<'a> {
         let seconds = elapsed.as_millis() as f64 / 1000.0;
         Self { world, unique_states, depth, seconds, exhaustive, violations: Vec::new() }
     }
-}
-
-fn named_world(name: &str) -> Result<World> {
-    let all = [Suite::Quick.worlds(), Suite::Deep.worlds()].concat();
-    let names = all.iter().map(|world| world.name.as_str()).collect::<Vec<_>>().join(", ");
-    all.iter().find(|world| world.name == name).cloned().ok_or_else(|| anyhow!("the worlds are {names}"))
 }
 
 /// Progress on stderr: one line that rewrites itself in a terminal, and a line now and then in a log.

@@ -2,12 +2,13 @@
 //!
 //! Statements are unnamed and leave nothing behind in their session, as PgBouncer's transaction mode needs.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleError, RecycleResult};
-use futures_util::TryStreamExt;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, maybe_done};
+use futures_util::{FutureExt, TryStreamExt};
 use plimsoll_spec::stream::{Refusal, ServerState, Witness};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
@@ -35,6 +36,19 @@ pub enum Lane {
     Members,
 }
 
+/// What stands around the statements of one round trip.
+#[derive(Clone, Copy)]
+pub enum Frame {
+    /// Each has a new snapshot, and commits by itself or with the others.
+    Loose,
+    /// They read one snapshot.
+    #[cfg(feature = "room")]
+    Snapshot,
+    /// They commit together or not at all.
+    #[cfg(feature = "room")]
+    Script,
+}
+
 #[derive(Clone)]
 pub struct Connections {
     server: Arc<Server>,
@@ -58,8 +72,8 @@ struct Connection {
     must_set_isolation: bool,
 }
 
-pub struct Answer<const N: usize> {
-    pub rows: [Vec<Row>; N],
+pub struct Answer<Rows> {
+    pub rows: Rows,
     pub server: ServerState,
 }
 
@@ -92,14 +106,29 @@ impl Connections {
     }
 
     /// Runs statements one after another, in one round trip.
-    pub async fn run_all<const N: usize>(&self, lane: Lane, statements: [Statement; N]) -> Result<Answer<N>> {
-        self.exchange(lane, statements).await?
+    pub async fn run_all<const N: usize>(
+        &self,
+        lane: Lane,
+        statements: [Statement; N],
+    ) -> Result<Answer<[Vec<Row>; N]>> {
+        let Answer { rows, server } = self.exchange(lane, Frame::Loose, statements.into()).await??;
+        let mut rows = rows.into_iter();
+        Ok(Answer { rows: std::array::from_fn(|_| rows.next().unwrap_or_default()), server })
     }
 
     /// For a write of a user's, which must not be called failed if it has run.
     pub async fn write(&self, statement: Statement) -> Result<Row> {
-        let [rows] = self.exchange(Lane::Data, [statement]).await?.map_err(Error::in_doubt)?.rows;
-        only(rows)
+        only(self.transact(Frame::Loose, vec![statement]).await?.pop().unwrap_or_default())
+    }
+
+    /// Like [`write`](Self::write), for any number of statements.
+    pub async fn transact(&self, frame: Frame, statements: Vec<Statement>) -> Result<Vec<Vec<Row>>> {
+        let answer = self.exchange(Lane::Data, frame, statements).await?;
+        #[cfg(feature = "room")]
+        if matches!(frame, Frame::Snapshot) {
+            return Ok(answer?.rows);
+        }
+        Ok(answer.map_err(Error::in_doubt)?.rows)
     }
 
     pub fn patience(&self, lane: Lane) -> Duration {
@@ -118,11 +147,12 @@ impl Connections {
     }
 
     /// The inner error means that the statements were sent to a server that cannot be believed.
-    async fn exchange<const N: usize>(
+    async fn exchange(
         &self,
         lane: Lane,
-        statements: [Statement; N],
-    ) -> Result<Result<Answer<N>>> {
+        frame: Frame,
+        statements: Vec<Statement>,
+    ) -> Result<Result<Answer<Vec<Vec<Row>>>>> {
         let patience = self.patience(lane);
         let deadline = Instant::now() + patience.min(Duration::from_secs(u32::MAX.into()));
         let late = move || format!("no answer within {patience:?}");
@@ -137,7 +167,8 @@ impl Connections {
         let server = self.server.clone();
         let longest_pause = if matches!(lane, Lane::Data) { patience } else { PAUSE_WITH_LOCKS };
         let exchange = self.runtime.spawn(async move {
-            let answer = timeout_at(deadline, server.exchange(&connection, statements, longest_pause)).await;
+            let answer =
+                timeout_at(deadline, server.exchange(&connection, frame, statements, longest_pause)).await;
             if answer.is_err() {
                 drop(Object::take(connection));
             }
@@ -148,46 +179,61 @@ impl Connections {
 }
 
 impl Server {
-    async fn exchange<const N: usize>(
+    async fn exchange(
         &self,
         connection: &Connection,
-        statements: [Statement; N],
+        frame: Frame,
+        statements: Vec<Statement>,
         longest_pause: Duration,
-    ) -> Result<Result<Answer<N>>> {
-        let witness = self.witness().clone()?;
-        let wraps = connection.must_set_isolation && N > 0;
+    ) -> Result<Result<Answer<Vec<Vec<Row>>>>> {
+        let (witness, count) = (self.witness().clone()?, statements.len());
         let limit = "SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)";
-        let begin = wraps
-            .then(|| [statement!("BEGIN ISOLATION LEVEL READ COMMITTED"), statement!(limit, longest_pause)]);
+        let begin = match frame {
+            Frame::Loose => (connection.must_set_isolation && count > 0).then(|| {
+                [statement!("BEGIN ISOLATION LEVEL READ COMMITTED"), statement!(limit, longest_pause)]
+            }),
+            #[cfg(feature = "room")]
+            Frame::Snapshot => Some(
+                ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "SELECT plimsoll.begin_script()"]
+                    .map(|sql| statement!(sql)),
+            ),
+            #[cfg(feature = "room")]
+            Frame::Script => Some(
+                ["BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT plimsoll.begin_script()"]
+                    .map(|sql| statement!(sql)),
+            ),
+        };
+        let wraps = begin.is_some();
         let (commit, look) =
             (wraps.then(|| statement!("COMMIT")), statement!("SELECT * FROM plimsoll.server_state()"));
-        // Each is sent when it is first polled, and so few are polled in order.
-        let answers =
-            join_all(begin.into_iter().flatten().chain(statements).chain(commit).chain([look]).map(
-                |statement| async move {
-                    let (sql, values) =
-                        (self.schema.qualify(statement.sql), statement.values.iter().map(Value::bind));
-                    connection
-                        .socket
-                        .client
-                        .query_typed_raw(&sql, values.collect::<Vec<_>>())
-                        .await?
-                        .try_collect()
-                        .await
-                },
-            ));
-        let mut answers: Vec<Result<Vec<Row>, _>> = answers.await;
+        let ask = async |statement: Statement| {
+            let sql = match statement.sql {
+                Cow::Borrowed(sql) => self.schema.qualify(sql),
+                Cow::Owned(sql) => sql,
+            };
+            let values: Vec<_> = statement.values.iter().map(Value::bind).collect();
+            connection.socket.client.query_typed_raw(&sql, values).await?.try_collect::<Vec<Row>>().await
+        };
+        // Each is sent when it is first polled, so that is done here, in order.
+        let mut asked = Vec::new();
+        for statement in begin.into_iter().flatten().chain(statements).chain(commit).chain([look]) {
+            let mut answer = Box::pin(maybe_done(ask(statement)));
+            answer.as_mut().now_or_never();
+            asked.push(answer);
+        }
+        join_all(asked.iter_mut()).await;
+        let mut answers: Vec<_> =
+            asked.iter_mut().filter_map(|answer| answer.as_mut().take_output()).collect();
 
         let looked = answers.pop().unwrap_or(Ok(Vec::new())).map_err(Error::from).and_then(only);
         let checked = looked.and_then(|row| self.check(witness, &row));
-        let mut rows = match answers.into_iter().collect::<Result<Vec<_>, _>>() {
-            Ok(rows) => rows.into_iter().skip(if wraps { 2 } else { 0 }),
+        let rows = match answers.into_iter().collect::<Result<Vec<_>, _>>() {
+            Ok(rows) => rows.into_iter().skip(if wraps { 2 } else { 0 }).take(count).collect(),
             // A changed history explains the failure better than the statement's own error can.
             Err(error) => {
                 return checked.err().filter(Error::is_lasting).map(Err).ok_or_else(|| error.into());
             }
         };
-        let rows = std::array::from_fn(|_| rows.next().unwrap_or_default());
         Ok(checked.map(|server| Answer { rows, server }))
     }
 
@@ -231,7 +277,10 @@ impl Manager for Connector {
             let look = "SELECT current_setting('default_transaction_isolation') <> 'read committed'";
             let must_set_isolation = socket.client.query_typed_one(look, &[]).await?.column(0)?;
             let connection = Connection { socket, must_set_isolation };
-            self.0.exchange(&connection, [], PAUSE_WITH_LOCKS).await?.map(|_| connection)
+            self.0
+                .exchange(&connection, Frame::Loose, Vec::new(), PAUSE_WITH_LOCKS)
+                .await?
+                .map(|_| connection)
         };
         open.await
             .map_err(|error| if let Error::Store(cause) = error { Error::Unreachable(cause) } else { error })

@@ -13,6 +13,8 @@ mod options;
 mod own_tables;
 mod rosters;
 mod schema;
+#[cfg(feature = "room")]
+mod script;
 mod statement;
 mod survey;
 mod tickets;

@@ -195,7 +195,10 @@ async fn renew_all(
 }
 
 /// The rosters that the last statement gave.
-fn parse<const N: usize>(connections: &Connections, answer: Answer<N>) -> Result<Vec<Option<Read>>> {
+fn parse<const N: usize>(
+    connections: &Connections,
+    answer: Answer<[Vec<tokio_postgres::Row>; N]>,
+) -> Result<Vec<Option<Read>>> {
     let rows = answer.rows.last().ok_or_else(|| Error::store("no statement was run"))?;
     let reads = rows.iter().map(|row| row.json(0)).collect::<Result<Vec<Option<Read>>>>()?;
     if let Some(lsn) = reads.iter().flatten().filter_map(|read| read.lsn).max() {

@@ -11,16 +11,23 @@ use crate::{Error, Result};
 
 /// Each entry takes the schema from the version of its place to the next. Add entries; never edit one that
 /// was released.
-const MIGRATIONS: [&str; 1] = [concat!(
-    include_str!("sql/tables.sql"),
-    include_str!("sql/checks.sql"),
-    include_str!("sql/fence.sql"),
-    include_str!("sql/roster.sql"),
-    include_str!("sql/writes.sql"),
-    include_str!("sql/tickets.sql"),
-    include_str!("sql/streams.sql"),
-    include_str!("sql/consumers.sql"),
-)];
+const MIGRATIONS: [&str; 2] = [
+    concat!(
+        include_str!("sql/tables.sql"),
+        include_str!("sql/checks.sql"),
+        include_str!("sql/fence.sql"),
+        include_str!("sql/roster.sql"),
+        include_str!("sql/writes.sql"),
+        include_str!("sql/tickets.sql"),
+        include_str!("sql/streams.sql"),
+        include_str!("sql/consumers.sql"),
+    ),
+    concat!(
+        include_str!("sql/scripts.sql"),
+        include_str!("../../room/sql/tables.sql"),
+        include_str!("../../room/sql/guard.sql"),
+    ),
+];
 
 const VERSION: i64 = MIGRATIONS.len() as i64;
 

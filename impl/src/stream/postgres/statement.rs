@@ -1,5 +1,6 @@
 //! Values on their way to and from PostgreSQL. Only here are positions bare integers.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,15 +13,16 @@ use tokio_postgres::types::{ToSql, Type};
 
 use crate::{Error, Result};
 
-/// SQL for a schema named `plimsoll`, and its parameters.
+/// SQL and its parameters.
 pub struct Statement {
-    pub sql: &'static str,
+    /// A constant is written for a schema named `plimsoll`. What was put together is sent as it stands.
+    pub sql: Cow<'static, str>,
     pub values: Vec<Value>,
 }
 
 macro_rules! statement {
     ($sql:expr $(, $value:expr)* $(,)?) => {
-        $crate::stream::postgres::statement::Statement { sql: $sql, values: vec![$($value.into()),*] }
+        $crate::stream::postgres::statement::Statement { sql: std::borrow::Cow::Borrowed($sql), values: vec![$($value.into()),*] }
     };
 }
 pub(super) use statement;
@@ -33,6 +35,12 @@ pub enum Value {
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
     Entries(Arc<[Vec<u8>]>),
+    #[cfg(feature = "room")]
+    Nullable(Option<i64>),
+    #[cfg(feature = "room")]
+    Nullables(Vec<Option<i64>>),
+    #[cfg(feature = "room")]
+    Texts(Vec<String>),
 }
 
 impl Value {
@@ -53,25 +61,27 @@ impl Value {
             Self::Text(text) => (Box::new(text), Type::TEXT),
             Self::Bytes(bytes) => (Box::new(bytes), Type::BYTEA),
             Self::Entries(entries) => (Box::new(&**entries), Type::BYTEA_ARRAY),
+            #[cfg(feature = "room")]
+            Self::Nullable(number) => (Box::new(number), Type::INT8),
+            #[cfg(feature = "room")]
+            Self::Nullables(numbers) => (Box::new(numbers), Type::INT8_ARRAY),
+            #[cfg(feature = "room")]
+            Self::Texts(texts) => (Box::new(texts), Type::TEXT_ARRAY),
         }
     }
 
     /// For a user's transaction, where a statement without parameters is the one form that takes a single round
     /// trip with every driver and pooler. Text goes as hexadecimal, so nothing in it can be read as SQL.
     pub fn literal(&self) -> String {
-        let hex = |bytes: &[u8]| {
-            format!("decode('{}', 'hex')", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
-        };
         match self {
-            Self::Flag(flag) => flag.to_string(),
             Self::Number(number) => number.to_string(),
             Self::Numbers(Some(numbers)) => format!("ARRAY{numbers:?}::bigint[]"),
-            Self::Text(Some(text)) => format!("convert_from({}, 'UTF8')", hex(text.as_bytes())),
-            Self::Bytes(Some(bytes)) => hex(bytes),
-            Self::Entries(all) => {
-                format!("ARRAY[{}]", all.iter().map(|data| hex(data)).collect::<Vec<_>>().join(","))
+            Self::Text(Some(text)) => {
+                let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+                format!("convert_from(decode('{hex}', 'hex'), 'UTF8')")
             }
-            Self::Numbers(None) | Self::Text(None) | Self::Bytes(None) => "NULL".into(),
+            // No other kind of value goes into a user's transaction.
+            _ => "NULL".into(),
         }
     }
 }
@@ -177,6 +187,8 @@ pub fn meaning_of(code: &str, message: &str) -> Option<Error> {
         "PL001" => Error::Unsuitable(message.to_owned()),
         "PL002" => Error::Invalid(message.to_owned()),
         "PL003" => Error::CursorLost(message.parse().ok()?),
+        "PL004" => Error::Evicted,
+        "PL005" => Error::NoSuchRoom(message.parse().ok()?),
         "42501" => Error::Unsuitable(format!("{message}; docs/operations.md lists what the role needs")),
         "42602" => {
             Error::Invalid(format!("{message}; write a name as in SQL, in double quotes if it needs them"))

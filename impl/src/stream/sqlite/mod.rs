@@ -10,6 +10,8 @@ mod cursors;
 mod file;
 mod own_tables;
 mod schema;
+#[cfg(feature = "room")]
+mod script;
 mod sql;
 
 use std::path::{Path, PathBuf};

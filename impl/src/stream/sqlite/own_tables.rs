@@ -24,7 +24,7 @@ impl Sqlite {
     }
 
     /// Takes the write lock in a user's transaction, if that can stand in for one of ours.
-    fn lock_in(&self, transaction: &Connection) -> Result<()> {
+    pub(crate) fn lock_in(&self, transaction: &Connection) -> Result<()> {
         if transaction.is_autocommit() {
             return Err(unusable("it has ended"));
         }

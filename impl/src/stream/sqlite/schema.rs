@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// Each entry takes the schema from the version of its place to the next. Add entries; never edit one.
 ///
 /// The version has a table of its own, because `user_version` belongs to the application that shares the file.
-const MIGRATIONS: [&str; 2] = [FIRST, TRIMMING_AND_HOLDERS];
+const MIGRATIONS: [&str; 3] = [FIRST, TRIMMING_AND_HOLDERS, include_str!("../../room/sql/tables.sql")];
 
 const FIRST: &str = "
     CREATE TABLE plimsoll_schema (version INTEGER NOT NULL) STRICT;
@@ -135,7 +135,9 @@ pub fn migrate(connection: &Connection) -> Result<()> {
         connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'plimsoll_schema'")?.exists([])?;
     let done = if is_ours { version(connection)? } else { 0 };
     for migration in MIGRATIONS.iter().skip(usize::try_from(done).unwrap_or_default()) {
-        connection.execute_batch(migration)?;
+        // The tables of rooms are written once for both stores.
+        let ours = migration.replace("plimsoll.", "plimsoll_").replace(r#"COLLATE "C""#, "");
+        connection.execute_batch(&ours.replace("/* WITHOUT ROWID */", "WITHOUT ROWID"))?;
     }
     connection.execute("UPDATE plimsoll_schema SET version = ?", [VERSION])?;
     Ok(())

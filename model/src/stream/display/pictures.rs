@@ -1,65 +1,31 @@
-//! What the explorer draws: the list of worlds, the ID line and the sequence diagram.
+//! What the explorer draws of a stream: the ID line and the sequence diagram.
 
 use std::fmt::Write;
 
-use plimsoll_spec::stream::Invariant;
-
 use super::text;
-use crate::stream::schedule::Schedule;
 use crate::stream::setup::count_of;
-use crate::stream::{Action, Address, Message, Setup, System, World};
+use crate::stream::{Action, Address, Message, Setup, System};
 
-const STYLE: &str = "<style>
-    .plimsoll { font: 14px/1.4 sans-serif; color: #222; background: #fff; padding: 4px 14px 12px; max-width: 860px }
-    .plimsoll h3 { margin: 10px 0 2px } .plimsoll p { margin: 4px 0 } .plimsoll td { padding: 2px 14px 2px 0 }
-    .plimsoll a { color: #0b57a4; white-space: nowrap } .plimsoll svg { display: block; max-width: 100%; height: auto }
+pub const STYLE: &str = "
     .plimsoll text { font: 13px sans-serif; fill: #222; text-anchor: middle }
     .plimsoll .left { text-anchor: start } .plimsoll .step { font-family: monospace; text-anchor: start }
     .plimsoll .note { font-size: 11px; fill: #555; paint-order: stroke; stroke: #fff; stroke-width: 3px }
-    .plimsoll .violation { background: #fde7e7; border-left: 4px solid #b3261e; padding: 6px 10px }
     .plimsoll .open { fill: #ffd166 } .plimsoll .committed { fill: #8fd6a8 } .plimsoll .aborted { fill: #d5d5d5 }
     .plimsoll .future { fill: #fff; stroke: #bbb; stroke-dasharray: 3 }
     .plimsoll .upto { fill: #9cc3ec } .plimsoll .upto.wrong { fill: #f08a84 }
     .plimsoll .rule { stroke: #ccc } .plimsoll .arrow { stroke: #333; marker-end: url(#head) }
-    .plimsoll .safe { stroke: #b3261e; stroke-width: 2; stroke-dasharray: 5 3 }
-</style>";
+    .plimsoll .safe { stroke: #b3261e; stroke-width: 2; stroke-dasharray: 5 3 }";
 
 const MARGIN: usize = 150;
 const CELL: usize = 110;
 const LANE: usize = 150;
 const ROW: usize = 26;
 
-/// Every world, with a link into it.
-pub fn index<'a>(entries: impl Iterator<Item = (&'a World, String)>) -> String {
-    let mut html = format!(
-        "{STYLE}<div class='plimsoll'><h3>plimsoll</h3><p>Writers take IDs from one sequence and commit out of \
-         order. Each node's <b>upto</b> must stay before every open ID. Enter a world and click its steps, on the \
-         left. A mutant breaks one rule, and its link opens at the shortest run that shows the harm.</p><table>"
-    );
-    for (world, link) in entries {
-        _ = write!(
-            html,
-            "<tr><td><a href='{link}'>{}</a></td><td>{}</td></tr>",
-            escape(&text::title(world)),
-            escape(&text::about(world))
-        );
-    }
-    html + "</table></div>"
-}
-
 /// The state after `steps`, and how it came about.
-pub fn run(Schedule { world, setup, .. }: &Schedule, steps: &[(&str, Action)]) -> String {
+pub fn run(setup: &Setup, steps: &[(&str, Action)]) -> String {
     let mut system = System::new(setup);
     let diagram = sequence_diagram(&mut system, setup, steps);
-    let mut html = format!(
-        "{STYLE}<div class='plimsoll'><h3>{}</h3><p>{} [<a href='#/steps/0'>All worlds</a>]</p>",
-        escape(&text::title(world)),
-        escape(&text::about(world)),
-    );
-    for violation in Invariant::ALL.into_iter().filter_map(|invariant| system.violation(invariant, setup)) {
-        _ = write!(html, "<p class='violation'>{}</p>", escape(&violation.to_string()));
-    }
-    format!("{html}{}{diagram}</div>", id_line(&system, setup))
+    id_line(&system, setup) + &diagram
 }
 
 /// A box per ID, and under the boxes a bar per node that reaches to its `upto`.
@@ -182,6 +148,6 @@ impl Svg {
     }
 }
 
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -6,16 +6,7 @@ use plimsoll_spec::stream::{Announcement, Change, Input};
 
 use crate::stream::actors::{Caller, Session, Stage};
 use crate::stream::trace::positions_in_words;
-use crate::stream::{Message, Setup, System, World};
-
-pub fn title(world: &World) -> String {
-    format!("{} {}", if world.mutant.is_some() { "mutant" } else { "real protocol:" }, world.name)
-}
-
-/// A mutant's mistake, or the bounds of a world without one.
-pub fn about(world: &World) -> String {
-    world.mutant.map_or_else(|| world.to_string(), |mutant| mutant.mistake().to_owned())
-}
+use crate::stream::{Message, Setup, System};
 
 pub fn describe(f: &mut fmt::Formatter<'_>, system: &System, setup: &Setup) -> fmt::Result {
     let (database, roster) = (&system.database, system.roster());

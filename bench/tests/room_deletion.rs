@@ -1,0 +1,10 @@
+//! The benchmark's deletion at a small size. It judges what is left, and no time.
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn a_deletion_survives_kills_beside_jobs_and_sends() {
+    let arguments = ["room-deletion", "--room-events", "40000", "--milliseconds", "100"];
+    let output = std::process::Command::new(env!("CARGO_BIN_EXE_bench")).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("40,000 events, with 3 kills"));
+}

@@ -1,0 +1,69 @@
+//! Drives a room's deletion: the tombstone, and then `spec`'s sweep.
+
+use std::time::Duration;
+
+use plimsoll_spec::room::{Sweep, Task};
+use tokio::time::Instant;
+
+use super::Progress;
+use super::sequencer::patiently;
+use super::tables::deletion::Grave;
+use super::tables::{RoomTables, Tables};
+use super::upkeep::{Show, rest_after};
+use crate::{Error, Result};
+
+/// How long a tombstone gives way to guarded jobs, before it ends their backends.
+const GRACE: Duration = Duration::from_secs(5);
+const FIRST_BATCH: u32 = 500;
+
+pub(super) async fn bury(room: &RoomTables) -> Result<()> {
+    // A user's table that has gone would stop the sweep half-way.
+    room.all.targets().await?;
+    let (summary, began) = (room.summary().await?, Instant::now());
+    let expected = summary.head.last.0 - summary.horizon.0.0 + 4 * summary.head.last_group.0;
+    patiently(room, || room.bury(expected, began.elapsed() > GRACE)).await
+}
+
+/// Returns how many rows the room had.
+pub(super) async fn sweep(tables: &Tables, mut grave: Grave, show: Show<'_>) -> Result<u64> {
+    let (targets, mut sweep) = (tables.targets().await?, Sweep::new(FIRST_BATCH));
+    let mut resume_at = None;
+    loop {
+        let (task, started) = (sweep.next(grave.tombstone, targets.keys().copied()), Instant::now());
+        let deleted = match task {
+            Task::Clear { stage, rows } => {
+                let total = grave.expected.max(grave.deleted + u64::from(rows));
+                show(Progress {
+                    doing: &format!("clearing {}", targets[&stage].name),
+                    done: grave.deleted,
+                    total,
+                });
+                let from =
+                    resume_at.take().filter(|&(earlier, _)| earlier == stage).map_or(0, |(_, from)| from);
+                tables.clear(&mut grave, &targets[&stage], from, rows).await.map(|(deleted, next)| {
+                    sweep.pace(started.elapsed());
+                    resume_at = Some((stage, next));
+                    deleted
+                })
+            }
+            Task::Pass(stage) => {
+                let past = grave.tombstone.past(stage);
+                tables.pass(&mut grave, &targets[&stage], past).await.map(|()| 0)
+            }
+            Task::Finish => match tables.finish(&grave).await {
+                Ok(()) => return Ok(grave.deleted),
+                Err(error) => Err(error),
+            },
+        };
+        match deleted {
+            Ok(deleted) => sweep.ended(task, deleted),
+            Err(Error::Conflict(_)) => {
+                let Some(found) = tables.revisit(&grave).await? else { return Ok(grave.deleted) };
+                grave = found;
+                sweep.failed();
+            }
+            Err(error) => return Err(error),
+        }
+        rest_after(started).await;
+    }
+}

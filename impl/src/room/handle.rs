@@ -1,0 +1,186 @@
+//! One room, as its users see it.
+
+use std::fmt;
+
+use plimsoll_spec::room::Number;
+use serde::Serialize;
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::oneshot;
+
+use super::sequencer::{Job, Work, boxed, patiently};
+use super::state::Unstored;
+use super::tables::RoomTables;
+use super::{Draft, Event, Progress, Record, Rooms, Sent, State, Tidied, upkeep};
+use crate::{BoxError, Error, Name, Result, Trim};
+
+/// The most events that one call receives or reads.
+const MOST_EVENTS: usize = 1000;
+
+/// One room. Once it is deleted every call fails with [`Error::NoSuchRoom`], even if a new room has its name.
+#[derive(Clone)]
+pub struct Room {
+    pub(super) rooms: Rooms,
+    pub(super) tables: RoomTables,
+}
+
+/// How much a room stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Size {
+    /// Its events.
+    pub events: u64,
+    /// Its state groups.
+    pub groups: u64,
+    /// Their rows.
+    pub state_rows: u64,
+}
+
+impl Room {
+    /// Its name.
+    pub fn name(&self) -> &Name {
+        &self.tables.name
+    }
+
+    /// Sends an event that follows all before it. It is durable when this returns.
+    ///
+    /// Sends that queue meanwhile share the next commit. If the room's queue is full, this waits for a place in it.
+    pub async fn send(&self, draft: Draft) -> Result<Sent> {
+        only(self.submit(self.ready(draft)?, true).await?)
+    }
+
+    /// Like [`send`](Self::send), but fails with [`Error::RoomBusy`] if the queue is full.
+    pub async fn try_send(&self, draft: Draft) -> Result<Sent> {
+        only(self.submit(self.ready(draft)?, false).await?)
+    }
+
+    /// Sends the event that `build` makes from the state just before it, or fails with [`Error::NotSent`] and its error.
+    ///
+    /// The room's later sends wait for `build`, so it must not wait for one of them. It runs again if another
+    /// process sends first.
+    ///
+    /// ```
+    /// # use plimsoll::room::*; use serde_json::json;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
+    /// # let room = Rooms::open(&db, "chat", Settings::default()).await?.create("lobby").await?;
+    /// let greet = |state: State| async move {
+    ///     state.get("member", "ada").ok_or("only members may speak")?;
+    ///     Ok(Draft::message("ada", "text", json!("Hello")))
+    /// };
+    /// assert!(room.send_with(greet).await.is_err());
+    /// room.send(Draft::state("ada", "member", "ada", json!("joined"))).await?;
+    /// room.send_with(greet).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn send_with<F>(&self, build: impl Fn(State) -> F + Send + Sync + 'static) -> Result<Sent>
+    where
+        F: Future<Output = Result<Draft, BoxError>> + Send + 'static,
+    {
+        only(self.submit(Work::Build(boxed(build)), true).await?)
+    }
+
+    /// Stores up to 1,000 events from elsewhere, all or none. Each must come after those that it cites. They may
+    /// fork the room, and the next local send joins the branches. One that is stored already is left as it is.
+    pub async fn receive(&self, events: Vec<Event>) -> Result<Vec<Sent>> {
+        if events.len() > MOST_EVENTS {
+            return Err(Error::Invalid(format!(
+                "a room receives at most {MOST_EVENTS} events at once, not {}",
+                events.len()
+            )));
+        }
+        events.iter().try_for_each(|event| event.checked().map(drop))?;
+        self.submit(Work::Receive(events), true).await
+    }
+
+    /// The current state, with every send that has returned in any process.
+    pub async fn state(&self) -> Result<State> {
+        let memory = self.rooms.queues.sequencer.refresh(&self.tables).await?;
+        Ok(State::new(memory.current.state(), Unstored::new(), self.tables.clone()))
+    }
+
+    /// The state after one event, rebuilt from the store.
+    pub async fn state_after(&self, event_id: &str) -> Result<State> {
+        let places = self.tables.places_of(vec![Name::try_from(event_id.to_owned())?.into()]).await?;
+        let place = places.get(event_id).ok_or_else(|| Error::UnknownEvent(event_id.to_owned()))?;
+        let purged = || Error::StatePurged(event_id.to_owned());
+        let state = self
+            .tables
+            .load(place.state.ok_or_else(purged)?, &Default::default())
+            .await?
+            .ok_or_else(purged)?;
+        Ok(State::new(state.state(), Unstored::new(), self.tables.clone()))
+    }
+
+    /// One event, unless it is unknown or purged.
+    pub async fn event(&self, event_id: &str) -> Result<Option<Record>> {
+        Ok(self.tables.events_named(vec![Name::try_from(event_id.to_owned())?.into()]).await?.pop())
+    }
+
+    /// The latest events, or those before the [number](Record::number) `before`, newest first. It gives at most 1,000.
+    pub async fn history(&self, before: Option<u64>, limit: usize) -> Result<Vec<Record>> {
+        self.tables.events_before(Number(before.unwrap_or(u64::MAX)), limit.min(MOST_EVENTS)).await
+    }
+
+    /// Counts its rows, which takes a scan of them.
+    pub async fn size(&self) -> Result<Size> {
+        let [events, groups, state_rows] = self.tables.counts().await?;
+        Ok(Size { events, groups, state_rows })
+    }
+
+    /// Deletes its oldest messages, and the states that only expired events use. It never adds a row, and can be
+    /// interrupted and run again.
+    ///
+    /// The current state stays, and so do the latest event and all state events: a state or an authority may name them.
+    pub async fn purge(&self, trim: Trim, mut progress: impl FnMut(Progress) + Send) -> Result<Tidied> {
+        upkeep::purge(&self.tables, checked(trim)?, &mut progress).await
+    }
+
+    /// Stores the same states in fewer rows, if it can. It can be interrupted and run again.
+    pub async fn compress(&self, mut progress: impl FnMut(Progress) + Send) -> Result<Tidied> {
+        upkeep::compress(&self.tables, &mut progress).await
+    }
+
+    /// Has every process [purge](Self::purge) this room so in the background, or with `None` no longer.
+    pub async fn set_retention(&self, trim: Option<Trim>) -> Result<()> {
+        let trim = trim.map(checked).transpose()?;
+        patiently(&self.tables, || self.tables.set_retention(trim)).await
+    }
+
+    fn ready(&self, draft: Draft) -> Result<Work> {
+        let (event, transaction) = draft.name_in(self.tables.key)?;
+        // What waits in a queue has a bound.
+        event.checked()?;
+        Ok(Work::Send(event.into(), transaction))
+    }
+
+    async fn submit(&self, work: Work, may_wait: bool) -> Result<Vec<Sent>> {
+        let ((reply, answer), queue) = (oneshot::channel(), self.rooms.queues.of(&self.tables));
+        match queue.try_send(Job { work, reply }) {
+            Ok(()) => {}
+            Err(TrySendError::Full(job)) if may_wait => {
+                queue.send(job).await.map_err(|_| Error::Closed("runtime"))?
+            }
+            Err(TrySendError::Full(_)) => return Err(Error::RoomBusy(self.name().clone())),
+            Err(TrySendError::Closed(_)) => return Err(Error::Closed("runtime")),
+        }
+        answer.await.unwrap_or_else(|_| Err(Error::Closed("runtime").in_doubt()))
+    }
+}
+
+fn only(mut sent: Vec<Sent>) -> Result<Sent> {
+    sent.pop().ok_or_else(|| Error::store("a send got no answer").in_doubt())
+}
+
+fn checked(trim: Trim) -> Result<Trim> {
+    let direction = crate::Direction::Up;
+    match trim.through.filter(|&position| !direction.admits(position)) {
+        Some(position) => Err(Error::WrongDirection { position, direction }),
+        None => Ok(trim),
+    }
+}
+
+impl fmt::Debug for Room {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Room").field("name", self.name()).finish_non_exhaustive()
+    }
+}

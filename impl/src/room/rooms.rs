@@ -1,0 +1,231 @@
+//! The rooms of one stream, and their upkeep in the background.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use plimsoll_spec::stream::Scan;
+use serde::Serialize;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::queue::Queues;
+use super::resolver::Resolution;
+use super::sequencer::{PATIENCE, Sequencer};
+use super::tables::Tables;
+use super::{Progress, Record, Resolver, Room, Settings, deletion, upkeep};
+use crate::error::with_causes;
+use crate::plimsoll::random_number;
+use crate::stream::script::{self, Scripted};
+use crate::{Error, Name, Plimsoll, Position, Result};
+
+const PAGE: usize = 256;
+
+/// A store that can hold rooms: `Sqlite` or `Postgres`.
+pub trait RoomStore: Scripted {}
+
+impl<S: Scripted> RoomStore for S {}
+
+/// The rooms of one stream. Open it once per process and clone the handle.
+///
+/// With its first send it joins the stream as a writer, under a name of its own.
+#[derive(Clone)]
+pub struct Rooms {
+    tables: Tables,
+    pub(super) queues: Queues,
+    _upkeep: Arc<JoinSet<()>>,
+}
+
+/// One line of [`Rooms::list`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The room.
+    pub name: Name,
+    /// How many events it has had, purged ones too.
+    pub sent: u64,
+    /// If it is being deleted, how many rows have gone.
+    pub deleted_rows: Option<u64>,
+}
+
+impl Rooms {
+    /// The rooms on `stream`, which is created if it does not exist. It logs its settings.
+    pub async fn open(db: &Plimsoll<impl RoomStore>, stream: &str, settings: Settings) -> Result<Self> {
+        Self::start(db, stream, settings, None).await
+    }
+
+    /// Like [`open`](Self::open), with a way of your own to resolve forks, such as `Matrix`.
+    pub async fn with_resolver(
+        db: &Plimsoll<impl RoomStore>,
+        stream: &str,
+        settings: Settings,
+        resolver: impl Resolver,
+    ) -> Result<Self> {
+        Self::start(db, stream, settings, Some(Arc::new(resolver))).await
+    }
+
+    /// The room with this name, which is created if there is none. It fails while one of that name is being deleted.
+    pub async fn create(&self, name: &str) -> Result<Room> {
+        let (name, began) = (name.parse()?, Instant::now());
+        while began.elapsed() < PATIENCE {
+            if let Some(tables) = self.tables.find(&name).await? {
+                return Ok(Room { rooms: self.clone(), tables });
+            }
+            match self.tables.create(&name, self.queues.sequencer.settings.hop_limit).await {
+                Err(Error::Conflict(_)) if self.tables.grave(&name).await?.is_some() => {
+                    return Err(Error::BeingDeleted(name));
+                }
+                Ok(()) | Err(Error::Conflict(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(Error::RoomBusy(name))
+    }
+
+    /// The room with this name. It takes a read, so keep the handle.
+    pub async fn get(&self, name: &str) -> Result<Room> {
+        let name = name.parse()?;
+        Ok(Room {
+            rooms: self.clone(),
+            tables: self.tables.find(&name).await?.ok_or(Error::NoSuchRoom(name))?,
+        })
+    }
+
+    /// Every room, in the order of their names.
+    pub async fn list(&self) -> Result<Vec<Listing>> {
+        self.tables.list().await
+    }
+
+    /// The events of all rooms beyond `after`, in ID order, now and as they are persisted. It never ends, and after an
+    /// error it tries the same page again. Events that are purged or deleted by then are left out.
+    pub fn subscribe(&self, after: Position) -> BoxStream<'static, Result<Record>> {
+        let pages = stream::unfold((self.tables.clone(), Scan::after(after)), async |(tables, mut scan)| {
+            let page = async {
+                let Some(page) = scan.plan(tables.node.wait_beyond(scan.position()).await?) else {
+                    return Ok(Vec::new());
+                };
+                let (records, cut_at) = tables.page(page, PAGE).await?;
+                scan.complete(page, cut_at);
+                Ok::<_, Error>(records)
+            };
+            Some((page.await.map(|records| stream::iter(records).map(Ok)), (tables, scan)))
+        });
+        pages.try_flatten().boxed()
+    }
+
+    /// Deletes a room, or goes on with its deletion, and returns how many rows it had.
+    ///
+    /// One short transaction makes it gone for everyone. Batches then clear its rows. If this call is cut short, any
+    /// process's upkeep finishes them.
+    pub async fn delete(&self, name: &str, mut progress: impl FnMut(Progress) + Send) -> Result<u64> {
+        let name = name.parse()?;
+        let room = self.tables.find(&name).await?;
+        if let Some(room) = &room {
+            match deletion::bury(room).await {
+                Ok(()) | Err(Error::NoSuchRoom(_)) => self.queues.sequencer.forget(room),
+                Err(error) => return Err(error),
+            }
+        }
+        match self.tables.grave(&name).await? {
+            Some(grave) => deletion::sweep(&self.tables, grave, &mut progress).await,
+            // Another process has been quicker.
+            None => room.map(|_| 0).ok_or(Error::NoSuchRoom(name)),
+        }
+    }
+
+    /// Has each deletion, in any process, also clear the rows of your `table` whose `column` holds the room's name.
+    /// Calling it at every start is fine.
+    ///
+    /// An index must begin with that column. Tables are cleared in the order of their registration, so register one
+    /// with a foreign key before the table that it points to. Write them only behind a room's guard.
+    pub async fn register_table(&self, table: &str, column: &str) -> Result<()> {
+        let began = Instant::now();
+        loop {
+            match self.tables.register(table, column).await {
+                Err(Error::Conflict(_)) if began.elapsed() < PATIENCE => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Undoes that, and says whether the table was registered. On PostgreSQL its name begins with its schema.
+    pub async fn unregister_table(&self, table: &str) -> Result<bool> {
+        self.tables.unregister(Name::try_from(table.to_owned())?.as_str()).await
+    }
+
+    /// Leaves the stream's roster, for every clone. Later sends fail.
+    pub async fn close(&self) -> Result<()> {
+        self.tables.node.close().await
+    }
+
+    async fn start(
+        db: &Plimsoll<impl RoomStore>,
+        stream: &str,
+        settings: Settings,
+        resolver: Option<Arc<dyn Resolver>>,
+    ) -> Result<Self> {
+        settings.validate()?;
+        let writer = format!("rooms-{}-{:x}", std::process::id(), random_number()?).parse()?;
+        let (node, stream) = (script::node(db, stream, writer).await?, stream.parse()?);
+        let (tables, mut upkeep) = (Tables::of(node, &stream).await?, JoinSet::new());
+        tracing::info!(%stream, has_resolver = resolver.is_some(), "rooms are open with {settings}");
+        if settings.upkeep_seconds > 0 {
+            let pause = Duration::from_secs(settings.upkeep_seconds as u64);
+            // Apart, so that a long deletion does not hold up retention.
+            upkeep.spawn(repeat(tables.clone(), pause, resume_deletions));
+            upkeep.spawn(repeat(tables.clone(), pause, apply_retention));
+        }
+        Ok(Self {
+            tables,
+            queues: Queues::new(Sequencer::new(settings, Resolution::new(resolver))),
+            _upkeep: Arc::new(upkeep),
+        })
+    }
+}
+
+async fn repeat<F: Future<Output = Result<()>>>(
+    tables: Tables,
+    pause: Duration,
+    round: impl Fn(Tables) -> F,
+) {
+    loop {
+        match round(tables.clone()).await {
+            Err(Error::Closed(_)) => return,
+            result => warn(result, format_args!("list the rooms")),
+        }
+        tokio::time::sleep(pause).await;
+    }
+}
+
+async fn resume_deletions(tables: Tables) -> Result<()> {
+    for Listing { name, .. } in tables.list().await?.into_iter().filter(|room| room.deleted_rows.is_some()) {
+        if let Some(grave) = tables.grave(&name).await? {
+            let swept = deletion::sweep(&tables, grave, &mut |_| {}).await;
+            warn(swept.map(drop), format_args!("finish deleting room {name}"));
+        }
+    }
+    Ok(())
+}
+
+async fn apply_retention(tables: Tables) -> Result<()> {
+    for room in tables.in_need_of_upkeep().await? {
+        let purged = upkeep::routine(&room).await;
+        warn(purged, format_args!("purge room {}", room.name));
+    }
+    Ok(())
+}
+
+fn warn(result: Result<()>, task: fmt::Arguments) {
+    match result {
+        Ok(()) | Err(Error::NoSuchRoom(_) | Error::Closed(_)) => {}
+        Err(error) => tracing::warn!("cannot {task}; trying again later: {}", with_causes(&error)),
+    }
+}
+
+impl fmt::Debug for Rooms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rooms").field("settings", &self.queues.sequencer.settings).finish_non_exhaustive()
+    }
+}

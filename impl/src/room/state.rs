@@ -1,0 +1,94 @@
+//! A room's state at one point.
+
+use std::fmt;
+use std::sync::Arc;
+
+use plimsoll_spec::Name;
+use plimsoll_spec::room::{self, Number};
+use serde::{Deserialize, Serialize};
+
+use super::Event;
+use super::tables::RoomTables;
+use crate::Result;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    pub kind: Arc<str>,
+    pub state_key: Arc<str>,
+}
+
+/// An event, as a state or a head holds it. The one that was stored later is the greater.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Reference {
+    pub number: Number,
+    pub id: Name,
+}
+
+pub(super) type Map = room::State<Key, Reference>;
+pub(super) type Rolling = room::Rolling<Key, Reference>;
+pub(super) type Head = room::Head<Reference>;
+/// The events of a commit that is still being built.
+pub(super) type Unstored = im::OrdMap<Number, Arc<Event>>;
+
+/// For each type and state key, the event that counts. It does not change, and is cheap to clone.
+#[derive(Clone)]
+pub struct State {
+    map: Map,
+    unstored: Unstored,
+    tables: RoomTables,
+}
+
+impl State {
+    pub(super) fn new(map: Map, unstored: Unstored, tables: RoomTables) -> Self {
+        Self { map, unstored, tables }
+    }
+
+    /// The ID of the event for this type and key.
+    pub fn get(&self, kind: &str, state_key: &str) -> Option<&str> {
+        self.map.get(&Key::new(kind, state_key)).map(|event| event.id.as_str())
+    }
+
+    /// That event itself, which takes a read.
+    pub async fn event(&self, kind: &str, state_key: &str) -> Result<Option<Event>> {
+        let Some(&Reference { number, .. }) = self.map.get(&Key::new(kind, state_key)) else {
+            return Ok(None);
+        };
+        match self.unstored.get(&number) {
+            Some(event) => Ok(Some(Event::clone(event))),
+            None => Ok(self.tables.events_at([number]).await?.pop().map(|record| record.event)),
+        }
+    }
+
+    /// Each type, state key and event ID, in that order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        self.map.iter().map(|(key, event)| (&*key.kind, &*key.state_key, event.id.as_str()))
+    }
+
+    /// How many entries it has.
+    pub fn len(&self) -> usize {
+        self.map.len()
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.map.is_empty()
+    }
+}
+
+impl Key {
+    pub fn new(kind: &str, state_key: &str) -> Self {
+        Self { kind: kind.into(), state_key: state_key.into() }
+    }
+}
+
+impl PartialEq for State {
+    fn eq(&self, other: &Self) -> bool {
+        self.map == other.map
+    }
+}
+
+impl fmt::Debug for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter().map(|(kind, key, event)| ((kind, key), event))).finish()
+    }
+}

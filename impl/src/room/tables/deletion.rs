@@ -1,0 +1,247 @@
+//! Tombstones, users' tables, and the batches that clear a room.
+
+use std::collections::BTreeMap;
+
+use plimsoll_spec::Name;
+use plimsoll_spec::room::{Stage, Tombstone};
+
+use super::{RoomTables, Tables, first, sql};
+use crate::stream::script::{Dialect, Row, Statement, Value};
+use crate::{Error, Result};
+
+/// Our tables in the order of their stages, and the columns that follow `room` in their keys. Stages are stored, so
+/// add a table only at the end.
+const OWN: [(&str, &str); 5] = [
+    ("room_events", "number"),
+    ("room_state", "id, number"),
+    ("room_groups", "id"),
+    ("room_auth", "number"),
+    ("room_resolutions", "id, digest"),
+];
+const FIRST_USERS_STAGE: u64 = 100;
+
+/// A room that is being deleted.
+#[derive(Clone)]
+pub struct Grave {
+    key: i64,
+    name: Name,
+    pub tombstone: Tombstone,
+    pub deleted: u64,
+    pub expected: u64,
+}
+
+/// A table with rows of rooms, in SQL as it stands.
+pub struct Target {
+    /// As it is registered, and shown.
+    pub name: String,
+    table: String,
+    room: String,
+    /// The columns that pick out one row on SQLite.
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
+    identity: String,
+    /// In ours, the column to go by. A batch then need not step over the dead rows of all before it.
+    order: Option<&'static str>,
+}
+
+impl RoomTables {
+    /// Waits for the room's writes and guarded jobs. With `force` it ends the backends of jobs instead.
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    pub async fn bury(&self, expected: u64, force: bool) -> Result<()> {
+        let mut script = match self.all.node.dialect() {
+            #[cfg(feature = "postgres")]
+            Dialect::Postgres if force => vec![sql!("SELECT plimsoll.close_fence($1 << 1, 0)", self.key)],
+            #[cfg(feature = "postgres")]
+            Dialect::Postgres => vec![sql!("SELECT pg_advisory_xact_lock($1 << 1)", self.key)],
+            #[cfg(feature = "sqlite")]
+            Dialect::Sqlite => Vec::new(),
+        };
+        script.extend([
+            sql!("DELETE FROM plimsoll.rooms WHERE key = $1 RETURNING key", self.key).required(),
+            sql!(
+                "INSERT INTO plimsoll.room_tombstones VALUES ($1, $2, $3, 0, 0, $4)",
+                self.key,
+                self.all.stream,
+                &self.name,
+                expected
+            ),
+        ]);
+        self.all.node.write(script).await.map(drop)
+    }
+}
+
+impl Tables {
+    pub async fn grave(&self, name: &Name) -> Result<Option<Grave>> {
+        let find = "SELECT stage, deleted, key, expected FROM plimsoll.room_tombstones WHERE stream = $1 AND name = $2";
+        let [rows] = self.read([sql!(find, self.stream, name)]).await?;
+        let grave = |row: &Row| {
+            let (tombstone, deleted) = progress(row)?;
+            Ok(Grave { key: row.number(2)?, name: name.clone(), tombstone, deleted, expected: row.count(3)? })
+        };
+        rows.first().map(grave).transpose()
+    }
+
+    /// The grave as it is now, or `None` once its deletion has ended.
+    pub async fn revisit(&self, grave: &Grave) -> Result<Option<Grave>> {
+        Ok(self.grave(&grave.name).await?.filter(|found| found.key == grave.key))
+    }
+
+    /// Deletes at most `rows` rows, from `from` on in the table's order. Returns how many, and where to go on.
+    pub async fn clear(
+        &self,
+        grave: &mut Grave,
+        target: &Target,
+        from: i64,
+        rows: u32,
+    ) -> Result<(u64, i64)> {
+        let Target { table, room, order, .. } = target;
+        let values = |sql| sql!(sql, target.value_for(grave), from, u64::from(rows));
+        // A user's table has no order, and `from` is then 0.
+        let (order_or_zero, sort) =
+            order.map_or(("0", String::new()), |order| (order, format!("ORDER BY {order}")));
+        let mut script = vec![lock(grave)];
+        match self.node.dialect() {
+            // A row's address is unique only within a partition. CASE keeps the planner to the addresses.
+            #[cfg(feature = "postgres")]
+            Dialect::Postgres => {
+                let mut delete = values(
+                    "WITH gone AS (
+                         DELETE FROM @ WHERE ctid = ANY (ARRAY(SELECT ctid FROM @ WHERE @ = $1 AND @ >= $2 @ LIMIT $3))
+                                         AND CASE WHEN @ = $1 THEN true END RETURNING 1)
+                     UPDATE plimsoll.room_tombstones SET deleted = deleted + (SELECT count(*) FROM gone)
+                     WHERE key = $4 RETURNING stage, deleted",
+                );
+                delete.values.push(grave.key.into());
+                script.push(delete.naming(&[table, table, room, order_or_zero, &sort, room]));
+            }
+            #[cfg(feature = "sqlite")]
+            Dialect::Sqlite => {
+                let delete = values(
+                    "DELETE FROM @ WHERE (@) IN (SELECT @ FROM @ WHERE @ = $1 AND @ >= $2 @ LIMIT $3)",
+                );
+                let count = "UPDATE plimsoll.room_tombstones SET deleted = deleted + changes() WHERE key = $1 RETURNING stage, deleted";
+                let names = [table, &target.identity, &target.identity, table, room, order_or_zero, &sort];
+                script.extend([delete.naming(&names), sql!(count, grave.key)]);
+            }
+        }
+        let counted = script.len() - 1;
+        let next = "SELECT min(@) FROM @ WHERE room = $1 AND @ >= $2";
+        script.extend(order.map(|order| sql!(next, grave.key, from).naming(&[order, table, order])));
+
+        let answers = self.node.write(script).await?;
+        let (_, before) = progress(first(&answers[0])?)?;
+        (grave.tombstone, grave.deleted) = progress(first(&answers[counted])?)?;
+        Ok((
+            grave.deleted - before,
+            answers.get(counted + 1).and_then(|rows| rows.first()?.nullable(0)).unwrap_or(0),
+        ))
+    }
+
+    /// Stores `past`, if `target` has no row of the room.
+    pub async fn pass(&self, grave: &mut Grave, target: &Target, past: Tombstone) -> Result<()> {
+        let is_clear =
+            sql!("SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM @ WHERE @ = $1)", target.value_for(grave));
+        let advance =
+            "UPDATE plimsoll.room_tombstones SET stage = CASE WHEN stage > $2 THEN stage ELSE $2 END
+                       WHERE key = $1 RETURNING stage, deleted";
+        let advance = sql!(advance, grave.key, u64::from(past.stage.0));
+        let [.., rows] = self
+            .write([lock(grave), is_clear.naming(&[&target.table, &target.room]).required(), advance])
+            .await?;
+        (grave.tombstone, grave.deleted) = progress(first(&rows)?)?;
+        Ok(())
+    }
+
+    pub async fn finish(&self, grave: &Grave) -> Result<()> {
+        self.write([sql!("DELETE FROM plimsoll.room_tombstones WHERE key = $1", grave.key)]).await.map(drop)
+    }
+
+    pub async fn targets(&self) -> Result<BTreeMap<Stage, Target>> {
+        let own = |(name, key): (&str, &'static str)| Target {
+            name: name.to_owned(),
+            table: self.node.qualify(&format!("plimsoll.{name}")),
+            room: "room".into(),
+            identity: format!("room, {key}"),
+            order: key.split(',').next(),
+        };
+        let mut targets: BTreeMap<_, _> = (0..).map(Stage).zip(OWN.map(own)).collect();
+        let [rows] = self
+            .read([sql!(
+                "SELECT stage, name, room_column FROM plimsoll.room_tables WHERE stream = $1",
+                self.stream
+            )])
+            .await?;
+        for row in rows {
+            targets.insert(stage(&row)?, self.describe(row.text(1)?, row.text(2)?).await?);
+        }
+        Ok(targets)
+    }
+
+    pub async fn register(&self, table: &str, column: &str) -> Result<()> {
+        let insert = "INSERT INTO plimsoll.room_tables SELECT $1, coalesce(max(stage) + 1, $4), $2, $3
+                      FROM plimsoll.room_tables WHERE stream = $1 ON CONFLICT DO NOTHING";
+        let is_there =
+            "SELECT 1 FROM plimsoll.room_tables WHERE stream = $1 AND name = $2 AND room_column = $3";
+        let (name, column) = (self.describe(table, column).await?.name, column.to_owned());
+        let insert = sql!(insert, self.stream, name.clone(), column.clone(), FIRST_USERS_STAGE);
+        self.write([insert, sql!(is_there, self.stream, name, column).required()]).await.map(drop)
+    }
+
+    /// `table` is as the error about it shows it.
+    pub async fn unregister(&self, table: &str) -> Result<bool> {
+        let delete = "DELETE FROM plimsoll.room_tables WHERE stream = $1 AND name = $2 RETURNING stage";
+        Ok(!self.write([sql!(delete, self.stream, table.to_owned())]).await?[0].is_empty())
+    }
+
+    /// The database quotes the names itself, so nothing that a user wrote or that was stored becomes SQL.
+    async fn describe(&self, table: &str, column: &str) -> Result<Target> {
+        let describe = match self.node.dialect() {
+            #[cfg(feature = "postgres")]
+            Dialect::Postgres => {
+                "SELECT name, name, quote_ident(attname), '' FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                 JOIN pg_attribute ON attrelid = c.oid AND attname = $2, format('%I.%I', nspname, relname) name
+                 WHERE c.oid = to_regclass($1) AND relkind IN ('r', 'p') AND atttypid IN ('text'::regtype, 'varchar'::regtype)
+                   AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = attnum AND indisvalid AND indpred IS NULL)"
+            }
+            #[cfg(feature = "sqlite")]
+            Dialect::Sqlite => {
+                "SELECT t.name, format('\"%w\"', t.name), format('\"%w\"', c.name),
+                        iif(t.wr, (SELECT group_concat(format('\"%w\"', name)) FROM pragma_table_info(t.name) WHERE pk > 0), '_rowid_')
+                 FROM pragma_table_list($1) t, pragma_index_list(t.name) i, pragma_index_info(i.name) c
+                 WHERE t.type = 'table' AND NOT i.partial AND c.seqno = 0 AND c.name = $2 COLLATE NOCASE"
+            }
+        };
+        let (table, column): (Name, Name) = (table.parse()?, column.parse()?);
+        let [rows] = self.read([sql!(describe, &table, &column)]).await?;
+        let row = rows.first().ok_or_else(|| {
+            Error::Unsuitable(format!(
+                "there is no table {table} with an index that begins with a text column {column}; \
+                 create that index, or unregister a table that has gone"
+            ))
+        })?;
+        let [name, table, room, identity] = [0, 1, 2, 3].map(|place| row.text(place).map(str::to_owned));
+        Ok(Target { name: name?, table: table?, room: room?, identity: identity?, order: None })
+    }
+}
+
+impl Target {
+    /// Our tables name a room by its key, and users' by its name.
+    fn value_for(&self, grave: &Grave) -> Value {
+        if self.order.is_some() { grave.key.into() } else { (&grave.name).into() }
+    }
+}
+
+fn lock(grave: &Grave) -> Statement {
+    sql!(
+        "UPDATE plimsoll.room_tombstones SET stage = stage WHERE key = $1 RETURNING stage, deleted",
+        grave.key
+    )
+    .required()
+}
+
+fn stage(row: &Row) -> Result<Stage> {
+    row.count(0)?.try_into().map(Stage).map_err(Error::store)
+}
+
+fn progress(row: &Row) -> Result<(Tombstone, u64)> {
+    Ok((Tombstone { stage: stage(row)? }, row.count(1)?))
+}

@@ -1,0 +1,218 @@
+//! Storing, finding and expiring events.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::SystemTime;
+
+use plimsoll_spec::room::{AuthGraph, Commit, Group, Horizon, Number};
+use plimsoll_spec::stream::{Id, IdSet, Millis, Page};
+use sha2::{Digest, Sha256};
+
+use super::{RoomTables, Tables, id, json, list, numbers, sql, texts};
+use crate::room::Record;
+use crate::room::event::hex;
+use crate::room::state::{Key, Reference};
+use crate::stream::script::{Column, Row, Value};
+use crate::{Error, Name, Result};
+
+/// An event for a commit.
+pub struct NewEvent {
+    pub event: Reference,
+    pub state: Group,
+    /// What it cites, if it is a state event.
+    pub authority: Option<Vec<Number>>,
+    pub json: String,
+}
+
+/// Where a stored event lies.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub id: Id,
+    pub number: Number,
+    /// `None` once the state after it is purged.
+    pub state: Option<Group>,
+}
+
+/// What retention needs to know of an event.
+pub struct Aged {
+    pub place: Place,
+    pub stored_at: Millis,
+    pub is_state: bool,
+}
+
+impl Tables {
+    /// At most `limit` events of a page, and the last one's ID if there were that many. Those of a room that is being
+    /// deleted count, but are left out.
+    pub async fn page(&self, page: Page, limit: usize) -> Result<(Vec<Record>, Option<Id>)> {
+        let read = "SELECT id, number, json, (SELECT name FROM plimsoll.rooms WHERE key = room) FROM plimsoll.room_events
+                    WHERE stream = $1 AND id > $2 AND id <= $3 ORDER BY id LIMIT $4";
+        let [rows] = self.read([sql!(read, self.stream, page.after, page.through, limit as u64)]).await?;
+        let records = rows.iter().filter_map(|row| row.text(3).ok().map(|room| record(row, room.parse()?)));
+        Ok((records.collect::<Result<_>>()?, rows.get(limit - 1).map(|row| id(row, 0)).transpose()?))
+    }
+}
+
+impl RoomTables {
+    /// Returns the events' IDs, and how often another process has lost to this one.
+    pub async fn commit(
+        &self,
+        commit: &Commit<Key, Reference>,
+        events: &[NewEvent],
+        resolutions: &[(BTreeSet<Group>, Group)],
+    ) -> Result<(IdSet, u32)> {
+        let advance = "UPDATE plimsoll.rooms SET last = $3, head = $4, waiting = 0 WHERE key = $1 AND last = $2 RETURNING key";
+        let mut script = vec![
+            sql!("SELECT waiting FROM plimsoll.rooms WHERE key = $1", self.key),
+            sql!(advance, self.key, commit.expects(), commit.head.last, json(&commit.head)?).required(),
+        ];
+        script.extend(self.store_groups(commit));
+
+        let now = Millis::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let insert = sql!(
+            "INSERT INTO plimsoll.room_events SELECT $1, $2, $3, EACH",
+            self.key,
+            self.all.stream,
+            now.get()
+        );
+        script.push(insert.for_each([
+            Column::Ids,
+            numbers(events, |new| Some(new.event.number.0)),
+            numbers(events, |new| Some(new.state.0)),
+            numbers(events, |new| Some(new.authority.is_some().into())),
+            texts(events, |new| new.event.id.as_str()),
+            texts(events, |new| &new.json),
+        ]));
+        let cites =
+            |cited: &Vec<Number>| cited.iter().map(|event| event.0.to_string()).collect::<Vec<_>>().join(" ");
+        let (citing, cited): (Vec<_>, _) = events
+            .iter()
+            .filter_map(|new| Some((new.event.number.0, cites(new.authority.as_ref()?))))
+            .unzip();
+        if !citing.is_empty() {
+            let insert = sql!("INSERT INTO plimsoll.room_auth SELECT $1, EACH", self.key);
+            script.push(insert.for_each([numbers(citing, Some), Column::Texts(cited)]));
+        }
+        if !resolutions.is_empty() {
+            let keep = "INSERT INTO plimsoll.room_resolutions SELECT $1, EACH WHERE true
+                        ON CONFLICT (room, id, digest) DO UPDATE SET state = excluded.state";
+            script.push(sql!(keep, self.key).for_each([
+                numbers(resolutions, |(sides, _)| sides.last().map(|group| group.0)),
+                Column::Texts(resolutions.iter().map(|(sides, _)| digest(sides)).collect()),
+                numbers(resolutions, |(_, state)| Some(state.0)),
+            ]));
+        }
+        let (ids, answers) = self.all.node.append(events.len(), script).await?;
+        let waiting = answers.first().and_then(|rows| rows.first()?.nullable(0)?.try_into().ok());
+        Ok((ids, waiting.unwrap_or(0)))
+    }
+
+    /// `room + 0` keeps the planner from scanning the room by its primary key.
+    pub async fn places_of(&self, ids: Vec<String>) -> Result<HashMap<String, Place>> {
+        if ids.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let find = "SELECT id, number, state, event_id FROM plimsoll.room_events WHERE event_id IN $2 AND room + 0 = $1";
+        let [rows] = self.read([sql!(find, self.key, Value::Texts(ids))]).await?;
+        rows.iter().map(|row| Ok((row.text(3)?.to_owned(), place(row)?))).collect()
+    }
+
+    pub async fn events_named(&self, ids: Vec<String>) -> Result<Vec<Record>> {
+        let find = "SELECT id, number, json FROM plimsoll.room_events WHERE event_id IN $2 AND room + 0 = $1";
+        self.records(self.read([sql!(find, self.key, Value::Texts(ids))]).await?)
+    }
+
+    pub async fn events_at(&self, events: impl IntoIterator<Item = Number>) -> Result<Vec<Record>> {
+        let find = "SELECT id, number, json FROM plimsoll.room_events WHERE room = $1 AND number IN $2";
+        let find = sql!(find, self.key, list(events.into_iter().map(|event| event.0)));
+        self.records(self.read([find]).await?)
+    }
+
+    pub async fn events_before(&self, before: Number, limit: usize) -> Result<Vec<Record>> {
+        let find = "SELECT id, number, json FROM plimsoll.room_events WHERE room = $1 AND number < $2 ORDER BY number DESC LIMIT $3";
+        self.records(self.read([sql!(find, self.key, before, limit as u64)]).await?)
+    }
+
+    /// Brings `graph` up to the event `through`.
+    pub async fn extend_graph(&self, graph: &mut AuthGraph, through: Number) -> Result<()> {
+        const PAGE: usize = 25_000;
+        loop {
+            let read = "SELECT number, cites FROM plimsoll.room_auth WHERE room = $1 AND number > $2 AND number <= $3
+                        ORDER BY number LIMIT $4";
+            let [rows] = self.read([sql!(read, self.key, graph.last(), through, PAGE as u64)]).await?;
+            for row in &rows {
+                graph.push(
+                    Number(row.count(0)?),
+                    row.text(1)?.split(' ').filter_map(|cited| cited.parse().ok()).map(Number),
+                );
+            }
+            if rows.len() < PAGE {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn resolution_of(&self, sides: &BTreeSet<Group>) -> Result<Option<Group>> {
+        let find = "SELECT state FROM plimsoll.room_resolutions WHERE room = $1 AND id = $2 AND digest = $3";
+        let [rows] = self
+            .read([sql!(find, self.key, sides.last().copied().unwrap_or_default(), digest(sides))])
+            .await?;
+        rows.first().map(|row| row.count(0).map(Group)).transpose()
+    }
+
+    pub async fn oldest(&self, after: Number, limit: usize) -> Result<Vec<Aged>> {
+        let read = "SELECT id, number, state, at_ms, is_state FROM plimsoll.room_events WHERE room = $1 AND number > $2
+                    ORDER BY number LIMIT $3";
+        let aged = |row: &Row| {
+            Ok(Aged {
+                place: place(row)?,
+                stored_at: Millis::new(row.count(3)?),
+                is_state: row.number(4)? != 0,
+            })
+        };
+        let [rows] = self.read([sql!(read, self.key, after, limit as u64)]).await?;
+        rows.iter().map(aged).collect()
+    }
+
+    pub async fn expire(
+        &self,
+        horizon: Horizon,
+        settled: Number,
+        deleted: &[Number],
+        detached: &[Number],
+    ) -> Result<()> {
+        let advance = "UPDATE plimsoll.rooms SET horizon = CASE WHEN horizon > $2 THEN horizon ELSE $2 END, settled = $3,
+                       is_tidy = 0, layout = layout + 1 WHERE key = $1 RETURNING key";
+        let [deleted, detached] = [deleted, detached].map(|events| list(events.iter().map(|event| event.0)));
+        let script = [
+            sql!(advance, self.key, horizon.0, settled).required(),
+            sql!("DELETE FROM plimsoll.room_events WHERE room = $1 AND number IN $2", self.key, deleted),
+            sql!(
+                "UPDATE plimsoll.room_events SET state = NULL WHERE room = $1 AND number IN $2",
+                self.key,
+                detached
+            ),
+        ];
+        self.all.write(script).await.map(drop)
+    }
+
+    fn records(&self, [rows]: [Vec<Row>; 1]) -> Result<Vec<Record>> {
+        rows.iter().map(|row| record(row, self.name.clone())).collect()
+    }
+}
+
+fn record(row: &Row, room: Name) -> Result<Record> {
+    Ok(Record {
+        id: id(row, 0)?,
+        room,
+        number: row.count(1)?,
+        event: serde_json::from_str(row.text(2)?).map_err(Error::store)?,
+    })
+}
+
+fn place(row: &Row) -> Result<Place> {
+    Ok(Place { id: id(row, 0)?, number: Number(row.count(1)?), state: row.count(2).ok().map(Group) })
+}
+
+fn digest(sides: &BTreeSet<Group>) -> String {
+    hex(&sides.iter().fold(Sha256::new(), |hash, group| hash.chain_update(group.0.to_be_bytes())).finalize()
+        [..16])
+}

@@ -1,0 +1,225 @@
+//! Purging and compressing one room, in transactions that can stop anywhere.
+
+use std::collections::BTreeSet;
+
+use plimsoll_spec::room::{Fate, Forest, Group, Horizon, Number, Plan, Unused};
+use plimsoll_spec::stream::Trim;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::sequencer::{PATIENCE, patiently};
+use super::state::{Key, Reference};
+use super::tables::RoomTables;
+use crate::{Error, Name, Result};
+
+const EVENTS_AT_ONCE: usize = 1000;
+const ROWS_AT_ONCE: usize = 2000;
+/// How often a plan is made anew, because another process or a writer has spoilt it.
+const PLANS: usize = 12;
+
+/// How far a purge, a compression or a deletion has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// What it is doing, in a few words. The counts may begin again when this changes.
+    pub doing: &'a str,
+    /// How much of that is done,
+    pub done: u64,
+    /// out of about this much.
+    pub total: u64,
+}
+
+/// What a purge or a compression did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Tidied {
+    /// How many events it deleted.
+    pub events: u64,
+    /// The rows of state that it found,
+    pub rows_before: u64,
+    /// and what it left of them.
+    pub rows_after: u64,
+    /// The durable cursor that kept a purge from going further.
+    pub stopped_by: Option<Name>,
+}
+
+pub(super) type Show<'a> = &'a mut (dyn FnMut(Progress) + Send);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Purge,
+    Compress,
+}
+
+pub(super) async fn purge(room: &RoomTables, trim: Trim, show: Show<'_>) -> Result<Tidied> {
+    let (events, stopped_by) = expire(room, trim, show).await?;
+    Ok(Tidied { events, stopped_by, ..tidy(room, show).await? })
+}
+
+pub(super) async fn compress(room: &RoomTables, show: Show<'_>) -> Result<Tidied> {
+    let [rows_before, _] = carry_out(room, Goal::Compress, show).await?;
+    // A group that a purge had to leave may have lost its children.
+    Ok(Tidied { rows_before, ..tidy(room, show).await? })
+}
+
+/// Applies the room's retention, and finishes a purge that was cut short.
+pub(super) async fn routine(room: &RoomTables) -> Result<()> {
+    if let Some(trim) = room.summary().await?.retention {
+        expire(room, trim, &mut |_| {}).await?;
+    }
+    if !room.summary().await?.is_tidy {
+        tidy(room, &mut |_| {}).await?;
+    }
+    Ok(())
+}
+
+/// Returns how many events it deleted, and the cursor that stopped it.
+async fn expire(room: &RoomTables, trim: Trim, show: Show<'_>) -> Result<(u64, Option<Name>)> {
+    let (summary, (upto, stream)) = (room.summary().await?, room.all.node.survey().await?);
+    let (head, mut horizon, mut after, mut count) = (summary.head, summary.horizon, summary.settled, 0);
+    loop {
+        show(Progress { doing: "expiring events", done: after.0, total: head.last.0 });
+        let mut events = room.oldest(after, EVENTS_AT_ONCE).await?;
+        // The head that was read knows nothing of later tips.
+        events.retain(|event| event.place.number <= head.last);
+        let young = events.iter().filter(|event| !horizon.covers(event.place.number));
+        let in_reach = young.take_while(|event| event.place.id.position() <= trim.reach(upto));
+        let times: Vec<_> = in_reach.map(|event| (event.place.id, Some(event.stored_at))).collect();
+        let (last, cursor) = trim.cut(&times, &stream.cursors, stream.now);
+        if let Some(last) = events.iter().find(|event| Some(event.place.id) == last) {
+            horizon = Horizon(last.place.number);
+        }
+
+        let with_fate = |fate| -> Vec<Number> {
+            let attached = events.iter().filter(|event| event.place.state.is_some());
+            attached
+                .filter(|event| horizon.fate(&head, event.place.number, event.is_state) == fate)
+                .map(|event| event.place.number)
+                .collect()
+        };
+        let (deleted, detached) = (with_fate(Fate::Deleted), with_fate(Fate::Detached));
+        after = events.last().map_or(after, |event| event.place.number);
+        if !deleted.is_empty() || !detached.is_empty() {
+            let started = Instant::now();
+            patiently(room, || room.expire(horizon, horizon.settled(&head).min(after), &deleted, &detached))
+                .await?;
+            count += deleted.len() as u64;
+            rest_after(started).await;
+        }
+        if events.len() < EVENTS_AT_ONCE || !horizon.covers(after) {
+            return Ok((count, cursor.cloned()));
+        }
+    }
+}
+
+/// Retires the groups that are not in use, and removes what no other needs of them.
+async fn tidy(room: &RoomTables, show: Show<'_>) -> Result<Tidied> {
+    let [rows_before, rows_after] = carry_out(room, Goal::Purge, show).await?;
+    Ok(Tidied { rows_before, rows_after, ..Tidied::default() })
+}
+
+/// Returns the horizon that it went by.
+async fn retire(room: &RoomTables, show: Show<'_>) -> Result<Horizon> {
+    let (summary, mut after) = (room.summary().await?, Group::EMPTY);
+    while after < summary.head.last_group {
+        show(Progress { doing: "finding unused states", done: after.0, total: summary.head.last_group.0 });
+        let headers = room.headers_after(after).await?;
+        let unused = headers.iter().filter(|found| {
+            !found.is_retired && summary.horizon.frees(&summary.head, found.group, found.last_use)
+        });
+        let unused: Vec<_> = unused.map(|found| found.group).collect();
+        if !unused.is_empty() {
+            let started = Instant::now();
+            patiently(room, || room.retire(&unused, summary.horizon)).await?;
+            rest_after(started).await;
+        }
+        after = headers.last().map_or(summary.head.last_group, |last| last.group);
+    }
+    Ok(summary.horizon)
+}
+
+/// Returns the rows before and after.
+async fn carry_out(room: &RoomTables, goal: Goal, show: Show<'_>) -> Result<[u64; 2]> {
+    let mut found = None;
+    for _ in 0..PLANS {
+        let horizon = if goal == Goal::Purge { Some(retire(room, show).await?) } else { None };
+        let (summary, mut groups, mut after) = (room.summary().await?, Vec::new(), Group::EMPTY);
+        while after < summary.head.last_group {
+            show(Progress { doing: "reading states", done: after.0, total: summary.head.last_group.0 });
+            let (page, last) = room.groups_after(after, summary.head.last_group).await?;
+            groups.extend(page);
+            after = last;
+        }
+        if room.summary().await?.layout != summary.layout
+            || horizon.is_some_and(|horizon| horizon != summary.horizon)
+        {
+            continue;
+        }
+        let plan = move || {
+            let retired: BTreeSet<_> =
+                groups.iter().filter(|stored| stored.is_retired).map(|stored| stored.group).collect();
+            let mut forest = Forest::default();
+            groups
+                .into_iter()
+                .try_for_each(|stored| forest.insert(stored.group, stored.delta))
+                .map_err(Error::store)?;
+            let plan = match goal {
+                Goal::Purge => Plan::purge(&forest, |group| !retired.contains(&group), Unused::Prune),
+                Goal::Compress => Plan::compress(&forest, summary.hop_limit),
+            };
+            let (plan, before) = (plan.in_batches(&forest, ROWS_AT_ONCE), forest.rows() as u64);
+            plan.steps().iter().for_each(|step| forest.apply(step));
+            Ok::<_, Error>((plan, before, forest.rows() as u64))
+        };
+        let (plan, before, after) = tokio::task::spawn_blocking(plan).await.map_err(Error::store)??;
+        let before = *found.get_or_insert(before);
+        if follow(room, plan, summary.layout, goal, show).await? {
+            return Ok([before, after]);
+        }
+    }
+    Err(Error::RoomBusy(room.name.clone()))
+}
+
+/// False if the plan no longer holds.
+async fn follow(
+    room: &RoomTables,
+    mut plan: Plan<Key, Reference>,
+    mut layout: i64,
+    goal: Goal,
+    show: Show<'_>,
+) -> Result<bool> {
+    let (total, mut last_success, mut losses) = (plan.steps().len() as u64, Instant::now(), 0);
+    while last_success.elapsed() < PATIENCE {
+        show(Progress { doing: "rewriting states", done: total - plan.steps().len() as u64, total });
+        if let Some(last) = plan.last_known() {
+            room.headers_after(last).await?.iter().for_each(|late| plan.admit(late.group, late.parent));
+        }
+        let started = Instant::now();
+        let made = match plan.steps().front() {
+            None if goal == Goal::Compress => return Ok(true),
+            None => room.mark_tidy(layout).await,
+            Some(_) if !plan.still_holds() => return Ok(false),
+            Some(step) => room.make(step, layout, plan.last_known()).await,
+        };
+        match made {
+            Ok(()) if plan.steps().is_empty() => return Ok(true),
+            Ok(()) => {
+                plan.advance();
+                (layout, last_success, losses) = (layout + 1, Instant::now(), 0);
+                rest_after(started).await;
+            }
+            Err(Error::Conflict(_)) if room.summary().await?.layout != layout => return Ok(false),
+            Err(Error::Conflict(_)) => {
+                losses += 1;
+                room.ask_for_a_turn(losses).await?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Err(Error::RoomBusy(room.name.clone()))
+}
+
+/// Leaves the store to others for as long as a transaction has had it.
+pub(super) async fn rest_after(started: Instant) {
+    tokio::time::sleep(started.elapsed()).await;
+}

@@ -1,0 +1,185 @@
+//! stateright's web explorer, over a model that reads like the scenario language.
+
+mod exhibit;
+mod pages;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use plimsoll_spec::{room, stream};
+use stateright::{Model, Path, Property};
+
+use self::exhibit::{Exhibit, Move, State};
+use crate::Mutant;
+use crate::search::instances;
+
+/// A site on which to take the model's steps by hand.
+pub struct Explorer {
+    exhibits: Vec<Arc<Exhibit>>,
+}
+
+/// Why the explorer cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ExplorerError {
+    /// Another program listens there.
+    #[error("{0} is in use; end what listens there, or choose another port with --listen")]
+    Busy(SocketAddr),
+    /// The explorer has no login, and anyone who can reach it can start a long search.
+    #[error("{0} is not a loopback address; to explore from another machine, forward the port with ssh")]
+    NotLoopback(SocketAddr),
+    /// The system refused the address.
+    #[error("cannot listen on {0}")]
+    Listen(SocketAddr, #[source] io::Error),
+}
+
+impl Explorer {
+    /// Offers the real protocol and every mutant, or `only` that mutant. It finds their counterexamples now.
+    pub fn new(only: Option<Mutant>) -> Self {
+        let mutants = Mutant::all().filter(|&mutant| only.is_none_or(|only| only == mutant));
+        let real = Exhibit::of_the_real_rules().filter(|_| only.is_none());
+        Self { exhibits: real.chain(mutants.map(Exhibit::of)).map(Arc::new).collect() }
+    }
+
+    /// Where `mutant` has just broken its invariant: a fragment to put after the site's address.
+    pub fn link_to(&self, mutant: Mutant) -> Option<String> {
+        let place = self.exhibits.iter().position(|exhibit| exhibit.mutant == Some(mutant))?;
+        Some(self.link(place))
+    }
+
+    /// Checks that the explorer can listen on `address`, and picks a free port in place of port 0.
+    /// stateright would panic instead.
+    pub fn claim(address: SocketAddr) -> Result<SocketAddr, ExplorerError> {
+        if !address.ip().is_loopback() {
+            return Err(ExplorerError::NotLoopback(address));
+        }
+        TcpListener::bind(address).and_then(|listener| listener.local_addr()).map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::AddrInUse => ExplorerError::Busy(address),
+                _ => ExplorerError::Listen(address, error),
+            }
+        })
+    }
+
+    /// Serves the site on an address from [`claim`](Self::claim), until the process ends.
+    pub fn serve(self, address: SocketAddr) {
+        self.checker().serve(address);
+    }
+
+    fn link(&self, place: usize) -> String {
+        self.exhibits[place]
+            .route
+            .iter()
+            .fold(format!("#/steps/0/{place}"), |link, step| format!("{link}/{step}"))
+    }
+}
+
+/// What the explorer shows: the list of worlds, or a state of one.
+#[derive(Clone)]
+pub struct Scene(Option<(usize, Arc<Exhibit>, State)>);
+
+/// What a visitor can click.
+#[derive(Clone, PartialEq)]
+pub struct Choice {
+    exhibit: usize,
+    step: Move,
+}
+
+impl Model for Explorer {
+    type State = Scene;
+    type Action = Choice;
+
+    fn init_states(&self) -> Vec<Scene> {
+        vec![Scene(None)]
+    }
+
+    fn actions(&self, scene: &Scene, choices: &mut Vec<Choice>) {
+        match &scene.0 {
+            Some((place, exhibit, state)) => {
+                choices.extend(exhibit.moves(state).into_iter().map(|step| Choice { exhibit: *place, step }));
+            }
+            None => choices.extend(
+                (0..).zip(&self.exhibits).map(|(exhibit, world)| Choice { exhibit, step: world.entrance() }),
+            ),
+        }
+    }
+
+    fn next_state(&self, _: &Scene, Choice { exhibit, step }: Choice) -> Option<Scene> {
+        Some(Scene(Some((exhibit, self.exhibits[exhibit].clone(), step.next))))
+    }
+
+    /// "Run to completion" judges the real protocol, unless a mutant is all that there is.
+    fn within_boundary(&self, scene: &Scene) -> bool {
+        self.exhibits.len() == 1 || scene.0.as_ref().is_none_or(|(_, exhibit, _)| exhibit.mutant.is_none())
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        let conditions: [_; stream::Invariant::ALL.len() + room::Invariant::ALL.len()] =
+            instances!(holds: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20);
+        let is_shown = |(name, _): &(&str, _)| self.exhibits.iter().any(|exhibit| exhibit.judges(name));
+        invariants()
+            .zip(conditions)
+            .filter(is_shown)
+            .map(|(name, holds)| Property::always(name, holds))
+            .collect()
+    }
+
+    fn as_svg(&self, path: Path<Scene, Choice>) -> Option<String> {
+        let path = path.into_vec();
+        let steps: Vec<_> =
+            path.iter().skip(1).filter_map(|(_, choice)| Some(&choice.as_ref()?.step)).collect();
+        Some(match &path.last()?.0.0 {
+            Some((_, exhibit, state)) => pages::run(exhibit, state, &steps),
+            None => {
+                pages::index((0..).zip(&self.exhibits).map(|(place, exhibit)| (&**exhibit, self.link(place))))
+            }
+        })
+    }
+}
+
+fn invariants() -> impl Iterator<Item = &'static str> {
+    let of_rooms = room::Invariant::ALL.iter().map(|invariant| invariant.name());
+    stream::Invariant::ALL.into_iter().map(stream::Invariant::name).chain(of_rooms)
+}
+
+fn holds<const PLACE: usize>(_: &Explorer, scene: &Scene) -> bool {
+    let (Some((_, exhibit, state)), Some(name)) = (&scene.0, invariants().nth(PLACE)) else { return true };
+    exhibit.violations(state, |other| other == name).is_empty()
+}
+
+impl Scene {
+    fn identity(&self) -> Option<(usize, &State)> {
+        self.0.as_ref().map(|(place, _, state)| (*place, state))
+    }
+}
+
+impl PartialEq for Scene {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Hash for Scene {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.identity().hash(hasher);
+    }
+}
+
+/// stateright shows states and actions by their `Debug` form.
+impl fmt::Debug for Scene {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some((_, exhibit, state)) => exhibit.describe(f, state),
+            None => f.write_str("Choose a world."),
+        }
+    }
+}
+
+impl fmt::Debug for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.step.words)
+    }
+}

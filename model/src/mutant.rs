@@ -1,0 +1,61 @@
+//! One list of the known-bad variants, of streams and of rooms.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{room, stream};
+
+/// One rule, broken on purpose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mutant {
+    /// A rule of the stream.
+    Stream(stream::Mutant),
+    /// A rule of rooms.
+    Room(room::Mutant),
+}
+
+impl Mutant {
+    /// Every mutant.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let of_streams = stream::Mutant::ALL.iter().copied().map(Self::Stream);
+        of_streams.chain(room::Mutant::ALL.iter().copied().map(Self::Room))
+    }
+
+    /// Its name, such as `no-floor`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Stream(mutant) => mutant.name(),
+            Self::Room(mutant) => mutant.name(),
+        }
+    }
+
+    /// The name of the invariant under which the checker catches it.
+    pub const fn breaks(self) -> &'static str {
+        match self {
+            Self::Stream(mutant) => mutant.breaks().name(),
+            Self::Room(mutant) => mutant.breaks().name(),
+        }
+    }
+
+    /// What it does wrong, in a sentence.
+    pub const fn mistake(self) -> &'static str {
+        match self {
+            Self::Stream(mutant) => mutant.mistake(),
+            Self::Room(mutant) => mutant.mistake(),
+        }
+    }
+}
+
+impl FromStr for Mutant {
+    type Err = stream::UnknownMutant;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::all().find(|mutant| mutant.name() == name).ok_or(stream::UnknownMutant)
+    }
+}
+
+impl fmt::Display for Mutant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
