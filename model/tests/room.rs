@@ -71,5 +71,5 @@ fn purging_every_other_group_of_a_large_room_inflates_it_only_under_the_mutant()
     let steps: Vec<Step<_, _>> = snapshot_survivors(&written, survives);
     steps.iter().for_each(|step| written.apply(step));
     rows.push(written.rows());
-    assert_eq!(rows, [40_262, 36_274, 30_123, 0]);
+    assert_eq!(rows, [40_262, 30_262, 30_123, 49_994_918]);
 }

@@ -27,7 +27,6 @@ pub(super) async fn bury(room: &RoomTables) -> Result<()> {
 /// Returns how many rows the room had.
 pub(super) async fn sweep(tables: &Tables, mut grave: Grave, show: Show<'_>) -> Result<u64> {
     let (targets, mut sweep) = (tables.targets().await?, Sweep::new(FIRST_BATCH));
-    let mut resume_at = None;
     loop {
         let (task, started) = (sweep.next(grave.tombstone, targets.keys().copied()), Instant::now());
         let deleted = match task {
@@ -38,13 +37,7 @@ pub(super) async fn sweep(tables: &Tables, mut grave: Grave, show: Show<'_>) -> 
                     done: grave.deleted,
                     total,
                 });
-                let from =
-                    resume_at.take().filter(|&(earlier, _)| earlier == stage).map_or(0, |(_, from)| from);
-                tables.clear(&mut grave, &targets[&stage], from, rows).await.map(|(deleted, next)| {
-                    sweep.pace(started.elapsed());
-                    resume_at = Some((stage, next));
-                    deleted
-                })
+                tables.clear(&mut grave, &targets[&stage], rows).await.inspect(|_| sweep.pace(started.elapsed()))
             }
             Task::Pass(stage) => {
                 let past = grave.tombstone.past(stage);

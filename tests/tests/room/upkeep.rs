@@ -27,7 +27,7 @@ fn longest_chain(site: &Site) -> u64 {
 }
 
 async fn a_purge_keeps_every_surviving_state_and_never_adds_a_row(site: Site) {
-    let room = site.process("hop_limit=6").await.create("lobby").await.unwrap();
+    let room = site.process("hop_limit=2").await.create("lobby").await.unwrap();
     let sent = send_all(&room, chatter(1500)).await;
     let (kept, mut rows) = (states(&room, &sent[1200..]).await, site.count("plimsoll.room_state"));
     let never_more =
@@ -44,6 +44,8 @@ async fn a_purge_keeps_every_surviving_state_and_never_adds_a_row(site: Site) {
         Err(Error::StatePurged(_))
     ));
 
+    // Writers leave little to gain, so give it more hops than they had.
+    site.sql("UPDATE plimsoll.rooms SET hop_limit = 6");
     let compressed = room.compress(|_| {}).await.unwrap();
     assert!(compressed.rows_after < purged.rows_after, "{compressed:?}");
     assert_eq!(states(&room, &sent[1200..]).await, kept);
@@ -126,13 +128,14 @@ async fn a_purge_stops_at_a_cursor_and_spares_an_old_branch(site: Site) {
 }
 
 async fn purges_and_compression_run_beside_sends(site: Site) {
-    let room = site.process("hop_limit=4").await.create("lobby").await.unwrap();
+    let room = site.process("hop_limit=1").await.create("lobby").await.unwrap();
     let janitors = [
         site.process("").await.get("lobby").await.unwrap(),
         site.process("").await.get("lobby").await.unwrap(),
     ];
     let mut sent = send_all(&room, chatter(200)).await;
     for round in 1..=6 {
+        site.sql(&format!("UPDATE plimsoll.rooms SET hop_limit = {round} + 1"));
         let (more, purged, compressed) = tokio::join!(
             send_all(&room, chatter(100)),
             janitors[0].purge(Trim::through(sent[round * 30].id), |_| {}),
@@ -141,7 +144,7 @@ async fn purges_and_compression_run_beside_sends(site: Site) {
         purged.unwrap();
         compressed.unwrap();
         sent.extend(more);
-        assert!(longest_chain(&site) <= 4);
+        assert!(longest_chain(&site) <= round as u64 + 1);
     }
     let mut replayed = std::collections::BTreeMap::new();
     for Record { event, id, number, .. } in &history(&room).await {

@@ -76,6 +76,7 @@ CREATE TABLE plimsoll.room_tombstones (
     stream   bigint NOT NULL REFERENCES plimsoll.streams (key),
     name     text COLLATE "C" NOT NULL,
     stage    bigint NOT NULL,
+    resume   bigint NOT NULL,  -- in one of our tables, the rows before this have gone
     deleted  bigint NOT NULL,  -- rows, so far
     expected bigint NOT NULL,  -- and about how many there were
     UNIQUE (stream, name)

@@ -26,6 +26,7 @@ pub struct Grave {
     key: i64,
     name: Name,
     pub tombstone: Tombstone,
+    resume: i64,
     pub deleted: u64,
     pub expected: u64,
 }
@@ -58,7 +59,7 @@ impl RoomTables {
         script.extend([
             sql!("DELETE FROM plimsoll.rooms WHERE key = $1 RETURNING key", self.key).required(),
             sql!(
-                "INSERT INTO plimsoll.room_tombstones VALUES ($1, $2, $3, 0, 0, $4)",
+                "INSERT INTO plimsoll.room_tombstones VALUES ($1, $2, $3, 0, 0, 0, $4)",
                 self.key,
                 self.all.stream,
                 &self.name,
@@ -71,11 +72,11 @@ impl RoomTables {
 
 impl Tables {
     pub async fn grave(&self, name: &Name) -> Result<Option<Grave>> {
-        let find = "SELECT stage, deleted, key, expected FROM plimsoll.room_tombstones WHERE stream = $1 AND name = $2";
+        let find = "SELECT stage, resume, deleted, key, expected FROM plimsoll.room_tombstones WHERE stream = $1 AND name = $2";
         let [rows] = self.read([sql!(find, self.stream, name)]).await?;
         let grave = |row: &Row| {
-            let (tombstone, deleted) = progress(row)?;
-            Ok(Grave { key: row.number(2)?, name: name.clone(), tombstone, deleted, expected: row.count(3)? })
+            let (tombstone, resume, deleted) = progress(row)?;
+            Ok(Grave { key: row.number(3)?, name: name.clone(), tombstone, resume, deleted, expected: row.count(4)? })
         };
         rows.first().map(grave).transpose()
     }
@@ -85,17 +86,11 @@ impl Tables {
         Ok(self.grave(&grave.name).await?.filter(|found| found.key == grave.key))
     }
 
-    /// Deletes at most `rows` rows, from `from` on in the table's order. Returns how many, and where to go on.
-    pub async fn clear(
-        &self,
-        grave: &mut Grave,
-        target: &Target,
-        from: i64,
-        rows: u32,
-    ) -> Result<(u64, i64)> {
+    /// Deletes at most `rows` rows from the table that the tombstone is at, and returns how many.
+    pub async fn clear(&self, grave: &mut Grave, target: &Target, rows: u32) -> Result<u64> {
         let Target { table, room, order, .. } = target;
-        let values = |sql| sql!(sql, target.value_for(grave), from, u64::from(rows));
-        // A user's table has no order, and `from` is then 0.
+        let values = |sql| sql!(sql, target.value_for(grave), grave.resume, u64::from(rows));
+        // A user's table has no order, and is resumed at 0.
         let (order_or_zero, sort) =
             order.map_or(("0", String::new()), |order| (order, format!("ORDER BY {order}")));
         let mut script = vec![lock(grave)];
@@ -108,7 +103,7 @@ impl Tables {
                          DELETE FROM @ WHERE ctid = ANY (ARRAY(SELECT ctid FROM @ WHERE @ = $1 AND @ >= $2 @ LIMIT $3))
                                          AND CASE WHEN @ = $1 THEN true END RETURNING 1)
                      UPDATE plimsoll.room_tombstones SET deleted = deleted + (SELECT count(*) FROM gone)
-                     WHERE key = $4 RETURNING stage, deleted",
+                     WHERE key = $4 RETURNING stage, resume, deleted",
                 );
                 delete.values.push(grave.key.into());
                 script.push(delete.naming(&[table, table, room, order_or_zero, &sort, room]));
@@ -118,36 +113,38 @@ impl Tables {
                 let delete = values(
                     "DELETE FROM @ WHERE (@) IN (SELECT @ FROM @ WHERE @ = $1 AND @ >= $2 @ LIMIT $3)",
                 );
-                let count = "UPDATE plimsoll.room_tombstones SET deleted = deleted + changes() WHERE key = $1 RETURNING stage, deleted";
+                let count = "UPDATE plimsoll.room_tombstones SET deleted = deleted + changes() WHERE key = $1 RETURNING stage, resume, deleted";
                 let names = [table, &target.identity, &target.identity, table, room, order_or_zero, &sort];
                 script.extend([delete.naming(&names), sql!(count, grave.key)]);
             }
         }
-        let counted = script.len() - 1;
-        let next = "SELECT min(@) FROM @ WHERE room = $1 AND @ >= $2";
-        script.extend(order.map(|order| sql!(next, grave.key, from).naming(&[order, table, order])));
+        let note = "UPDATE plimsoll.room_tombstones
+                    SET resume = CASE WHEN stage = $3 THEN coalesce((SELECT min(@) FROM @ WHERE room = $1 AND @ >= $2), $4) ELSE resume END
+                    WHERE key = $1 RETURNING stage, resume, deleted";
+        let note = sql!(note, grave.key, grave.resume, u64::from(grave.tombstone.stage.0), i64::MAX);
+        script.extend(order.map(|order| note.naming(&[order, table, order])));
 
         let answers = self.node.write(script).await?;
-        let (_, before) = progress(first(&answers[0])?)?;
-        (grave.tombstone, grave.deleted) = progress(first(&answers[counted])?)?;
-        Ok((
-            grave.deleted - before,
-            answers.get(counted + 1).and_then(|rows| rows.first()?.nullable(0)).unwrap_or(0),
-        ))
+        let (.., before) = progress(first(&answers[0])?)?;
+        (grave.tombstone, grave.resume, grave.deleted) = progress(first(&answers[answers.len() - 1])?)?;
+        Ok(grave.deleted - before)
     }
 
     /// Stores `past`, if `target` has no row of the room.
     pub async fn pass(&self, grave: &mut Grave, target: &Target, past: Tombstone) -> Result<()> {
-        let is_clear =
-            sql!("SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM @ WHERE @ = $1)", target.value_for(grave));
-        let advance =
-            "UPDATE plimsoll.room_tombstones SET stage = CASE WHEN stage > $2 THEN stage ELSE $2 END
-                       WHERE key = $1 RETURNING stage, deleted";
+        let Target { table, room, order, .. } = target;
+        let is_clear = "SELECT 1 WHERE (SELECT min(@) FROM @ WHERE @ = $1 AND @ >= $2) IS NULL";
+        let names = [order.unwrap_or(room), table, room, order.unwrap_or("0")];
+        let is_clear = sql!(is_clear, target.value_for(grave), grave.resume).naming(&names).required();
+let advance =
+            "UPDATE plimsoll.room_tombstones SET stage = CASE WHEN stage < $2 THEN $2 ELSE stage END,
+                       resume = CASE WHEN stage < $2 THEN 0 ELSE resume END
+                       WHERE key = $1 RETURNING stage, resume, deleted";
         let advance = sql!(advance, grave.key, u64::from(past.stage.0));
         let [.., rows] = self
-            .write([lock(grave), is_clear.naming(&[&target.table, &target.room]).required(), advance])
+            .write([lock(grave), is_clear, advance])
             .await?;
-        (grave.tombstone, grave.deleted) = progress(first(&rows)?)?;
+        (grave.tombstone, grave.resume, grave.deleted) = progress(first(&rows)?)?;
         Ok(())
     }
 
@@ -232,7 +229,7 @@ impl Target {
 
 fn lock(grave: &Grave) -> Statement {
     sql!(
-        "UPDATE plimsoll.room_tombstones SET stage = stage WHERE key = $1 RETURNING stage, deleted",
+        "UPDATE plimsoll.room_tombstones SET stage = stage WHERE key = $1 RETURNING stage, resume, deleted",
         grave.key
     )
     .required()
@@ -242,6 +239,6 @@ fn stage(row: &Row) -> Result<Stage> {
     row.count(0)?.try_into().map(Stage).map_err(Error::store)
 }
 
-fn progress(row: &Row) -> Result<(Tombstone, u64)> {
-    Ok((Tombstone { stage: stage(row)? }, row.count(1)?))
+fn progress(row: &Row) -> Result<(Tombstone, i64, u64)> {
+    Ok((Tombstone { stage: stage(row)? }, row.number(1)?, row.count(2)?))
 }
