@@ -10,6 +10,7 @@ fn main() {
         .find(|file| file.exists());
     for (variable, flag, installed) in [
         ("PLIMSOLL_VECTORS", "has_vectors", None),
+        ("PLIMSOLL_SYNAPSE", "has_synapse", None),
         ("PLIMSOLL_SYNAPSE_DATA", "has_synapse_data", None),
         ("PLIMSOLL_CHROMEDRIVER", "has_browser", None),
         ("PLIMSOLL_POSTGRES", "has_postgres", postgres_programs()),

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use commands::{
     adopt, append, check, check_trace, cursor, evict, explore, mutants, new_history, replay, room, schema,
-    status, tail, trim,
+    status, synapse, tail, trim,
 };
 
 /// Streams that many writers commit to out of order, and the model that checks them.
@@ -45,6 +45,8 @@ enum Command {
     Schema(schema::Schema),
     #[command(subcommand, visible_alias = "rooms")]
     Room(room::Room),
+    #[command(subcommand)]
+    Synapse(synapse::Synapse),
 }
 
 /// How a command that ran to its end came out.
@@ -81,7 +83,7 @@ pub fn main() -> ExitCode {
             | Command::Cursor(_)
             | Command::Schema(_)
             | Command::Room(_)
-    );
+    ) || matches!(&command, Command::Synapse(command) if command.only_lists());
     let result = match command {
         Command::Check(command) => command.run(),
         Command::Mutants(command) => command.run(),
@@ -97,6 +99,7 @@ pub fn main() -> ExitCode {
         Command::Adopt(command) => block_on(command.run()),
         Command::NewHistory(command) => block_on(command.run()),
         Command::Schema(command) => command.run(),
+        Command::Synapse(command) => block_on(command.run()),
         Command::Room(command) => block_on(command.run()),
     };
     match result {

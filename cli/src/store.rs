@@ -1,6 +1,6 @@
 //! The arguments that name a store, a stream and a bus.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use plimsoll::bus::{LocalBus, RedisBus};
@@ -67,12 +67,7 @@ impl StoreArgument {
             let settings = self.listen_url.iter().fold(settings, |settings, url| settings.listen_url(url));
             return Ok(Opened::Postgres(Plimsoll::with_options(settings.connect(&text).await?, options)?));
         }
-        // It may hold a password, so it is not repeated, nor made the name of a file.
-        let has_login =
-            text.rsplit_once('@').is_some_and(|(start, _)| start.contains(':')) && !self.store.exists();
-        if has_login || text.contains("://") || text.contains("password=") || text.contains("dbname=") {
-            bail!("the store must be the path of a SQLite file or a postgres:// URL");
-        }
+        refuse_a_login(&self.store, "the store must be the path of a SQLite file or a postgres:// URL")?;
         let store = match Sqlite::options().create(create).open(&self.store).await {
             Err(error @ plimsoll::Error::NotAStore { .. }) => bail!(error),
             opened => opened.with_context(|| format!("cannot open {:?}", self.store))?,
@@ -119,7 +114,17 @@ pub async fn require_stream(db: &Plimsoll<impl Store>, stream: &Name) -> Result<
     find_stream(db, stream).await?.map_err(anyhow::Error::msg)
 }
 
-fn is_postgres(text: &str) -> bool {
+/// A mistyped URL may hold a password, so it is not repeated, nor made the name of a file.
+pub fn refuse_a_login(path: &Path, instead: &'static str) -> Result<()> {
+    let text = path.to_string_lossy();
+    let has_login = text.rsplit_once('@').is_some_and(|(start, _)| start.contains(':')) && !path.exists();
+    if has_login || text.contains("://") || text.contains("password=") || text.contains("dbname=") {
+        bail!(instead);
+    }
+    Ok(())
+}
+
+pub fn is_postgres(text: &str) -> bool {
     text.starts_with("postgres://") || text.starts_with("postgresql://")
 }
 

@@ -74,7 +74,9 @@ pub use self::stream::Table;
 #[cfg(feature = "conformance")]
 pub use self::stream::conformance;
 #[cfg(feature = "postgres")]
-pub use self::stream::postgres::{InsertTicket, Postgres, PostgresOptions, Taken, Transaction, connect};
+pub use self::stream::postgres::{
+    InsertTicket, Postgres, PostgresOptions, Taken, Transaction, connect, connect_client,
+};
 #[cfg(feature = "sqlite")]
 pub use self::stream::sqlite::{Sqlite, SqliteOptions, open};
 pub use self::stream::{

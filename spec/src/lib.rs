@@ -7,5 +7,6 @@
 mod name;
 pub mod room;
 pub mod stream;
+pub mod synapse;
 
 pub use name::{InvalidName, Name};

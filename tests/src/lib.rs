@@ -4,6 +4,8 @@
 pub mod chaos;
 pub mod exported;
 mod faulty_store;
+#[cfg(unix)]
+pub mod shell;
 
 pub use faulty_store::{FaultyStore, StoreFault};
 

@@ -13,5 +13,6 @@ pub mod replay;
 pub mod room;
 pub mod schema;
 pub mod status;
+pub mod synapse;
 pub mod tail;
 pub mod trim;

@@ -37,7 +37,10 @@ pub(super) async fn sweep(tables: &Tables, mut grave: Grave, show: Show<'_>) -> 
                     done: grave.deleted,
                     total,
                 });
-                tables.clear(&mut grave, &targets[&stage], rows).await.inspect(|_| sweep.pace(started.elapsed()))
+                tables
+                    .clear(&mut grave, &targets[&stage], rows)
+                    .await
+                    .inspect(|_| sweep.pace(started.elapsed()))
             }
             Task::Pass(stage) => {
                 let past = grave.tombstone.past(stage);

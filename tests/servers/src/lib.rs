@@ -5,6 +5,7 @@ mod pgbouncer;
 mod postgres;
 mod proxy;
 mod redis;
+mod synapse;
 
 use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
@@ -14,13 +15,14 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, Uid, User, chown};
+use nix::unistd::{self, Pid, Uid, chown};
 use tempfile::TempDir;
 
 pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::{PostgresServer, connect};
 pub use self::proxy::{Cut, Proxy};
 pub use self::redis::RedisServer;
+pub use self::synapse::{Synapse, User};
 
 /// How long anything may take before a test gives up.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -63,12 +65,12 @@ impl Drop for Process {
 /// A server's folder. PostgreSQL and PgBouncer refuse to run as root, so root runs them as `nobody`.
 struct Home {
     folder: TempDir,
-    owner: Option<User>,
+    owner: Option<unistd::User>,
 }
 
 impl Home {
     fn new() -> Self {
-        let owner = Uid::effective().is_root().then(|| User::from_name("nobody").unwrap().unwrap());
+        let owner = Uid::effective().is_root().then(|| unistd::User::from_name("nobody").unwrap().unwrap());
         let this = Self { folder: tempfile::tempdir().unwrap(), owner };
         this.give(this.folder.path());
         this

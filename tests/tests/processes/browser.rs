@@ -79,7 +79,7 @@ impl Drop for Browser {
 #[test]
 #[cfg_attr(not(has_browser), ignore = "set PLIMSOLL_CHROMEDRIVER to the chromedriver program")]
 fn a_visitor_can_take_steps_and_open_every_counterexample() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     let (browser, mut site) = (Browser::open(&shell), shell.start(PLIMSOLL, "explore --listen 127.0.0.1:0"));
     browser.post("/url", json!({"url": site.until(|_| true)}));
     browser.shows("A mutant breaks one rule");

@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn what_is_appended_comes_back_exactly() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     assert_eq!(
         shell.pipe(&b"one\r\n\n\x1b[2J\t'\n\xff"[..], "append s.db orders --writer a").ok(),
         "2\n3\n4\n5\n"
@@ -25,7 +25,7 @@ fn what_is_appended_comes_back_exactly() {
 
 #[test]
 fn a_cursor_resumes_where_it_stopped() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     shell.pipe("x\n".repeat(3000), "append s.db orders").ok();
     assert_eq!(shell.run("tail s.db orders --cursor c").ok().lines().count(), 3000);
     assert_eq!(shell.run("tail s.db orders --cursor c").ok(), "");
@@ -36,7 +36,7 @@ fn a_cursor_resumes_where_it_stopped() {
 
 #[test]
 fn a_running_writer_is_read_at_once_and_leaves_when_told_to_stop() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     let mut writer = shell.start(PLIMSOLL, "append s.db orders --writer a");
     writer.say("x");
     assert_eq!(writer.until(|_| true), "2");
@@ -50,7 +50,7 @@ fn a_running_writer_is_read_at_once_and_leaves_when_told_to_stop() {
 
 #[test]
 fn status_names_the_holder_and_tail_evicts_it_once_it_is_dead() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     let mut holder = shell.start(env!("CARGO_BIN_EXE_test-writer"), "s.db traces slow 5");
     holder.say("hold");
     let held: i64 = holder.until(|line| line.starts_with("holding"))[8..].parse().unwrap();
@@ -73,7 +73,7 @@ fn status_names_the_holder_and_tail_evicts_it_once_it_is_dead() {
 
 #[test]
 fn an_oversized_line_stops_the_input_after_the_lines_before_it() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     let input = format!("ok\n{}\nnever\n", "x".repeat(plimsoll::MAX_ENTRY_BYTES + 1));
     let output = shell.pipe(input, "append s.db orders --writer a").fails_with("stopped at line 2");
     assert_eq!((output.out.as_str(), shell.run("tail s.db orders").ok().as_str()), ("2\n", "2\ta\tok\n"));
@@ -81,7 +81,7 @@ fn an_oversized_line_stops_the_input_after_the_lines_before_it() {
 
 #[test]
 fn bad_input_exits_with_two_and_creates_nothing() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     shell.run("tail missing.db orders").fails_with("there is no such file");
     shell.run("status missing.db").fails_with("there is no such file");
     shell.run("append missing.db orders --lease 1ms").fails_with("the lease is 1ms");
@@ -100,7 +100,7 @@ fn bad_input_exits_with_two_and_creates_nothing() {
 
 #[test]
 fn check_reports_one_json_line_and_is_honest_about_limits() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     let whole = json_lines(&shell.run("check --json --writers 2 --ids 2").ok()).remove(0);
     let keys: Vec<_> = whole.as_object().unwrap().keys().collect();
     assert_eq!(keys, ["depth", "exhaustive", "seconds", "unique_states", "violations", "world"]);
@@ -114,7 +114,7 @@ fn check_reports_one_json_line_and_is_honest_about_limits() {
 
 #[test]
 fn every_listed_mutant_exits_with_one_and_prints_a_scenario() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     for mutant in json_lines(&shell.run("mutants --json").ok()) {
         let name = mutant["name"].as_str().unwrap();
         let json = shell.run(&format!("check --json --mutant {name}"));
@@ -135,14 +135,14 @@ fn every_listed_mutant_exits_with_one_and_prints_a_scenario() {
 
 #[test]
 fn the_explorer_refuses_a_busy_port_and_any_address_but_loopback() {
-    let (shell, taken) = (Shell::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (shell, taken) = (Shell::new(PLIMSOLL), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     shell.run(&format!("explore --listen {}", taken.local_addr().unwrap())).fails_with("is in use");
     shell.run("explore --listen 0.0.0.0:0").fails_with("not a loopback address");
 }
 
 #[test]
 fn a_closed_pipe_ends_a_listing_quietly_but_passes_no_check() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     shell.pipe("x", "append s.db orders").ok();
     for (arguments, code) in
         [("tail s.db orders --cursor c", 0), ("mutants", 0), ("check --mutant no-floor", 2)]

@@ -22,7 +22,7 @@ fn id_of(entry: &str) -> i64 {
 
 #[test]
 fn every_acknowledged_entry_is_read_once_and_in_order() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     shell.run("append store.db orders").ok();
     let start =
         |number| shell.start(env!("CARGO_BIN_EXE_test-writer"), &format!("store.db traces w{number} 1"));

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::*;
 
 fn operate(store: &str) {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     let run = |arguments: &str| shell.run(&arguments.replace('@', &format!("{store} orders")));
     assert_eq!(shell.pipe("a\nb\nc\nd\n", &format!("append {store} orders --writer w")).ok(), "2\n3\n4\n5\n");
     assert_eq!(run("tail @ --cursor c --after 4").ok(), "5\tw\td\n");
@@ -69,7 +69,7 @@ fn an_operator_does_the_same_on_postgres() {
 #[test]
 #[cfg_attr(not(all(has_postgres, has_redis)), ignore = "needs PostgreSQL and Redis")]
 fn tail_follows_on_every_bus_and_through_a_crash() {
-    let (shell, mut server, redis) = (Shell::new(), PostgresServer::start(), RedisServer::start());
+    let (shell, mut server, redis) = (Shell::new(PLIMSOLL), PostgresServer::start(), RedisServer::start());
     let url = server.url();
     shell.run(&format!("status {url}")).fails_with("no plimsoll store");
     server.psql("app", &shell.run("schema --schema events").ok()).unwrap();
@@ -88,7 +88,7 @@ fn tail_follows_on_every_bus_and_through_a_crash() {
 #[test]
 #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
 fn a_table_is_adopted_in_two_steps() {
-    let (shell, server) = (Shell::new(), PostgresServer::start());
+    let (shell, server) = (Shell::new(PLIMSOLL), PostgresServer::start());
     let (url, insert) = (server.url(), "INSERT INTO orders (item) VALUES ('anchor')");
     server.psql("app", "CREATE TABLE orders (id bigserial PRIMARY KEY, item text)").unwrap();
     shell.run(&format!("adopt {url} orders orders --rolling")).ok();
@@ -103,7 +103,7 @@ fn a_table_is_adopted_in_two_steps() {
 
 #[test]
 fn a_password_is_never_printed_wherever_it_is_typed() {
-    let (shell, url) = (Shell::new(), "postgres://u:hun\"ter2@127.0.0.1:1/db?sslmode=wrong");
+    let (shell, url) = (Shell::new(PLIMSOLL), "postgres://u:hun\"ter2@127.0.0.1:1/db?sslmode=wrong");
     shell.pipe("x", "append s.db orders").ok();
     for arguments in [
         "status @",

@@ -7,7 +7,7 @@ use super::*;
 
 #[tokio::test]
 async fn an_operator_lists_purges_compresses_and_deletes() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     let db = plimsoll::open(shell.path("db")).await.unwrap();
     let rooms = Rooms::open(&db, "chat", "upkeep_seconds=0".parse().unwrap()).await.unwrap();
     let (lobby, mut last) = (rooms.create("lobby").await.unwrap(), String::new());
@@ -37,7 +37,7 @@ async fn an_operator_lists_purges_compresses_and_deletes() {
 
 #[test]
 fn a_rooms_counterexample_replays() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     let found = shell.run("check --mutant survivor-snapshots");
     assert!(found.code == Some(1) && found.out.contains("# Breaks no-growth"), "{found:?}");
     let replayed = shell.pipe(&*found.out, "replay - --mutant survivor-snapshots");

@@ -19,7 +19,7 @@ fn only_trace_in(shell: &Shell, folder: &str) -> String {
 
 #[test]
 fn a_tampered_trace_is_rejected() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     shell.pipe("x\ny\n", "append store.db orders --trace writer").ok();
     shell.run("tail store.db orders --trace reader").ok();
     shell.run("check-trace store.db writer reader").ok();
@@ -60,7 +60,7 @@ async fn a_driver_that_is_misled_on_its_way_to_the_store_is_rejected() {
         (StoreFault::DeniesCommits, "took its write for rolled back"),
         (StoreFault::TrustsTheSequence, "the reader went past ID 2"),
     ] {
-        let shell = Shell::new();
+        let shell = Shell::new(PLIMSOLL);
         let store = FaultyStore(Sqlite::options().open(shell.path("store.db")).await.unwrap(), fault);
         let db = Plimsoll::with_options(store, Options::default().trace(shell.path("traces"))).unwrap();
         let (writer, reader) = (db.writer("orders", "a").await.unwrap(), db.reader("orders").await.unwrap());
@@ -78,7 +78,7 @@ async fn a_driver_that_is_misled_on_its_way_to_the_store_is_rejected() {
 /// A mutant is a driver that has drifted from `spec`. This writes the trace that its writer `a` would.
 #[test]
 fn a_driver_with_a_rule_of_its_own_is_rejected() {
-    let shell = Shell::new();
+    let shell = Shell::new(PLIMSOLL);
     shell.run("append store.db orders").ok();
     let sql = plimsoll::rusqlite::Connection::open(shell.path("store.db")).unwrap();
     sql.execute("UPDATE plimsoll_streams SET history = 1", []).unwrap();

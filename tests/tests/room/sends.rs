@@ -178,7 +178,12 @@ async fn a_send_whose_connection_is_cut_is_stored_once_by_its_retry() {
     let proxy = Proxy::to(server.port);
     let db = plimsoll::connect(&proxy.url()).await.unwrap();
     let room = Rooms::open(&db, "chat", quiet("")).await.unwrap().create("lobby").await.unwrap();
-    for (number, cut) in [Cut::Before, Cut::During(Duration::from_millis(200)), Cut::After].into_iter().cycle().take(6).enumerate() {
+    for (number, cut) in [Cut::Before, Cut::During(Duration::from_millis(200)), Cut::After]
+        .into_iter()
+        .cycle()
+        .take(6)
+        .enumerate()
+    {
         let draft = set(number, "").transaction(&number.to_string());
         proxy.arm("take_for_script", cut);
         until(async || room.send(draft.clone()).await.is_ok()).await;

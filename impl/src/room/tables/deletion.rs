@@ -76,7 +76,14 @@ impl Tables {
         let [rows] = self.read([sql!(find, self.stream, name)]).await?;
         let grave = |row: &Row| {
             let (tombstone, resume, deleted) = progress(row)?;
-            Ok(Grave { key: row.number(3)?, name: name.clone(), tombstone, resume, deleted, expected: row.count(4)? })
+            Ok(Grave {
+                key: row.number(3)?,
+                name: name.clone(),
+                tombstone,
+                resume,
+                deleted,
+                expected: row.count(4)?,
+            })
         };
         rows.first().map(grave).transpose()
     }
@@ -136,14 +143,12 @@ impl Tables {
         let is_clear = "SELECT 1 WHERE (SELECT min(@) FROM @ WHERE @ = $1 AND @ >= $2) IS NULL";
         let names = [order.unwrap_or(room), table, room, order.unwrap_or("0")];
         let is_clear = sql!(is_clear, target.value_for(grave), grave.resume).naming(&names).required();
-let advance =
+        let advance =
             "UPDATE plimsoll.room_tombstones SET stage = CASE WHEN stage < $2 THEN $2 ELSE stage END,
                        resume = CASE WHEN stage < $2 THEN 0 ELSE resume END
                        WHERE key = $1 RETURNING stage, resume, deleted";
         let advance = sql!(advance, grave.key, u64::from(past.stage.0));
-        let [.., rows] = self
-            .write([lock(grave), is_clear, advance])
-            .await?;
+        let [.., rows] = self.write([lock(grave), is_clear, advance]).await?;
         (grave.tombstone, grave.resume, grave.deleted) = progress(first(&rows)?)?;
         Ok(())
     }

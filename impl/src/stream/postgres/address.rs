@@ -27,8 +27,18 @@ pub struct Socket {
     _task: JoinSet<()>,
 }
 
+/// A plain connection, for SQL of your own. Its URL is read as a store's is, with the same TLS and `PGPASSWORD`.
+pub async fn connect_client(url: &str) -> Result<Client> {
+    let address = Address::load(url).await?;
+    let connected = tokio::time::timeout(Duration::from_secs(30), address.connect(None)).await;
+    let Socket { client, _task: mut task } = connected.map_err(|late| Error::Unreachable(late.into()))??;
+    // The task ends when the client is dropped.
+    task.detach_all();
+    Ok(client)
+}
+
 impl Address {
-    pub fn parse(url: &str) -> Result<Self> {
+    fn parse(url: &str) -> Result<Self> {
         let invalid = |problem: &str| Error::Invalid(format!("the PostgreSQL URL {problem}"));
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(invalid("must start with postgres://"));
@@ -70,6 +80,12 @@ impl Address {
         }
         config.ssl_mode(tls.mode()?);
         Ok(Self { config: Arc::new(config), tls: tls.connector()? })
+    }
+
+    /// Certificates are read from files, so this leaves the runtime.
+    pub async fn load(url: &str) -> Result<Self> {
+        let url = url.to_owned();
+        tokio::task::spawn_blocking(move || Self::parse(&url)).await.map_err(Error::store)?
     }
 
     /// Notifications go to `hub`.

@@ -29,6 +29,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Change, Direction, Grant, Incarnation, Millis, Page, Position, Roster, Ticket};
 
+pub use self::address::connect_client;
 use self::connections::{Connections, Lane};
 pub use self::options::PostgresOptions;
 pub use self::own_tables::Taken;

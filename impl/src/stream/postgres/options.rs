@@ -81,18 +81,17 @@ impl PostgresOptions {
             ));
         }
         let schema = Schema::named(&self.schema)?;
-        let (url, listen_url) = (url.to_owned(), self.listen_url);
-        // Certificates are read from files.
-        let parse = move || {
-            Ok::<_, Error>((Address::parse(&url)?, listen_url.as_deref().map(Address::parse).transpose()?))
+        let address = Address::load(url).await?;
+        let listen_at = match &self.listen_url {
+            Some(url) => Address::load(url).await?,
+            None => address.clone(),
         };
-        let (address, listen_at) = tokio::task::spawn_blocking(parse).await.map_err(Error::store)??;
 
         let prepare = async { schema.prepare(&address.connect(None).await?.client, self.migrate).await };
         tokio::time::timeout(self.timeout, prepare)
             .await
             .map_err(|_| Error::Unreachable(format!("no answer within {:?}", self.timeout).into()))??;
-        let bus = RemoteBus::new(Notify::new(listen_at.unwrap_or_else(|| address.clone()), schema.clone()))?;
+        let bus = RemoteBus::new(Notify::new(listen_at, schema.clone()))?;
         Ok(Postgres::new(Connections::new(address, schema, self.connections, self.timeout)?, Arc::new(bus)))
     }
 }

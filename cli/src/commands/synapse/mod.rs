@@ -1,0 +1,37 @@
+//! `plimsoll synapse`
+
+mod audit;
+mod metrics;
+mod source;
+mod status;
+mod token;
+mod watch;
+
+use anyhow::Result;
+
+use crate::Verdict;
+
+/// Explain, watch and repair a Synapse homeserver
+#[derive(clap::Subcommand)]
+pub enum Synapse {
+    Token(token::Token),
+    Watch(watch::Watch),
+    Audit(audit::Audit),
+    Status(status::Status),
+}
+
+impl Synapse {
+    pub async fn run(self) -> Result<Verdict> {
+        match self {
+            Self::Token(command) => command.run().await,
+            Self::Watch(command) => command.run().await,
+            Self::Audit(command) => command.run(),
+            Self::Status(command) => command.run().await,
+        }
+    }
+
+    /// Whether its exit code says nothing that its output does not.
+    pub fn only_lists(&self) -> bool {
+        matches!(self, Self::Token(_) | Self::Watch(_))
+    }
+}

@@ -1,0 +1,239 @@
+//! `plimsoll synapse watch`
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use plimsoll_synapse::Config;
+use plimsoll_synapse::database::{Database, Location};
+use plimsoll_synapse::replication::{Finding, Monitor, Standing, Subscription};
+use serde::Serialize;
+
+use super::audit::{Patience, at, in_words};
+use super::metrics::{self, Snapshot};
+use super::source::{config_of, find};
+use crate::Verdict;
+use crate::store::refuse_a_login;
+use crate::terminal::{error_text, interruption, json_line, printable, thousands};
+
+const REFRESH: Duration = Duration::from_millis(100);
+const DATABASE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Show live which writer holds each stream back
+///
+/// It shows a table in a terminal, and JSON lines in a pipe. It never publishes, so it learns only when Synapse writes.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  plimsoll synapse watch homeserver.yaml\n  \
+                        plimsoll synapse watch redis://localhost --channel example.org --record capture.log")]
+pub struct Watch {
+    /// homeserver.yaml, or a redis:// URL
+    source: PathBuf,
+    /// More files or folders of the configuration, as Synapse's -c takes them
+    #[arg(long, short, value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// The Redis channel, which has the server's name [default: from the configuration]
+    #[arg(long, visible_alias = "server-name", value_name = "NAME")]
+    channel: Option<String>,
+    /// Start from the positions in this database [default: from the configuration]
+    #[arg(long, visible_alias = "database", value_name = "DB")]
+    db: Option<PathBuf>,
+    /// Append every message to this capture, for `audit`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Serve /metrics for Prometheus on this address, such as 127.0.0.1:9187
+    #[arg(long, visible_alias = "prometheus", value_name = "ADDR")]
+    metrics: Option<SocketAddr>,
+    #[command(flatten)]
+    patience: Patience,
+    /// Print JSON lines in a terminal too
+    #[arg(long)]
+    json: bool,
+}
+
+impl Watch {
+    pub async fn run(self) -> Result<Verdict> {
+        let (url, config) = self.redis()?;
+        let channel = self.channel.clone().map(Ok).or(config.as_ref().map(Config::server_name));
+        let channel = channel.context("name the channel with --channel; it is Synapse's server_name")??;
+        let database = match &self.db {
+            Some(database) => Some(find(database, &[])?.0),
+            None => config.as_ref().and_then(|config| config.database().ok()),
+        };
+        let (mut interrupted, subscription) =
+            (pin!(interruption()?), Subscription::open(&url, &channel).await?);
+        let mut capture = self
+            .record
+            .as_ref()
+            .map(|path| open_capture(path).with_context(|| format!("cannot write {path:?}")))
+            .transpose()?;
+        let (mut monitor, mut screen) = (Monitor::new(self.patience.stall_after), Screen::new(self.json));
+        config.iter().for_each(|config| monitor.expect(config));
+        start(&mut monitor, database.as_ref(), config.as_ref()).await;
+        if let Some(address) = self.metrics {
+            let address = metrics::serve(address, screen.latest.subscribe()).await?;
+            _ = writeln!(io::stderr(), "Metrics are at http://{address}/metrics");
+        }
+        _ = writeln!(io::stderr(), "Listening to {channel:?}. Ctrl-C ends this.");
+
+        // A stream, so that a tick does not cut a wait for Redis short.
+        let lines =
+            futures_util::stream::unfold(subscription, async |mut from| Some((from.next().await, from)));
+        let (mut lines, mut ticks) = (pin!(lines), tokio::time::interval(REFRESH));
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        ticks.reset();
+        loop {
+            tokio::select! {
+                () = &mut interrupted => break,
+                _ = ticks.tick() => {
+                    capture.as_mut().map(Write::flush).transpose().context("cannot record")?;
+                    monitor.tick(Subscription::now());
+                    screen.show(monitor.standings())?;
+                }
+                Some(line) = lines.next() => {
+                    screen.latest.send_modify(|latest| latest.is_connected = line.is_ok());
+                    let Ok(line) = line else {
+                        _ = writeln!(io::stderr(), "warning: the connection to Redis has broken; trying again");
+                        screen.tell(monitor.finish())?;
+                        continue;
+                    };
+                    capture.as_mut().map(|capture| writeln!(capture, "{}", line.recorded())).transpose().context("cannot record")?;
+                    screen.tell(monitor.hear(&line)?)?;
+                    if line.is_gap() {
+                        start(&mut monitor, database.as_ref(), config.as_ref()).await;
+                        _ = writeln!(io::stderr(), "Listening again.");
+                    }
+                }
+            }
+        }
+        capture.as_mut().map(Write::flush).transpose().context("cannot record")?;
+        screen.tell(monitor.finish()).map(|()| Verdict::Fine)
+    }
+
+    fn redis(&self) -> Result<(String, Option<Config>)> {
+        let text = self.source.to_string_lossy();
+        if text.starts_with("redis") && text.contains("://") {
+            return Ok((text.into_owned(), config_of(&self.config)?));
+        }
+        refuse_a_login(&self.source, "watch takes a homeserver.yaml or a redis:// URL")?;
+        let config = Config::read(&[std::slice::from_ref(&self.source), &self.config].concat())?;
+        Ok((config.redis_url()?, Some(config)))
+    }
+}
+
+/// Messages name users and rooms, so only the owner may read it. What came between two runs is missing.
+fn open_capture(path: &PathBuf) -> io::Result<BufWriter<File>> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut file = options.create(true).append(true).open(path)?;
+    if file.metadata()?.len() > 0 {
+        writeln!(file, "\n{}", plimsoll_synapse::replication::Line::GAP)?;
+    }
+    Ok(BufWriter::new(file))
+}
+
+/// An outage is no time to give up because the database is slow.
+async fn start(monitor: &mut Monitor, database: Option<&Location>, config: Option<&Config>) {
+    let Some(location) = database else { return };
+    let read = async { monitor.start_from(&Database::open(location).await?, config).await };
+    let problem = match tokio::time::timeout(DATABASE_PATIENCE, read).await {
+        Ok(Ok(())) => return,
+        Ok(Err(error)) => error_text(&error.into()),
+        Err(_) => "it is too slow".to_owned(),
+    };
+    _ = writeln!(
+        io::stderr(),
+        "warning: going on without the database, so a stall that began earlier may not show: {problem}"
+    );
+}
+
+struct Screen {
+    is_table: bool,
+    latest: tokio::sync::watch::Sender<Snapshot>,
+    /// What the table has under it.
+    findings: VecDeque<String>,
+    drawn: String,
+}
+
+#[derive(Serialize)]
+struct StandingLine<'a> {
+    kind: &'static str,
+    ms: u64,
+    #[serde(flatten)]
+    standing: &'a Standing,
+}
+
+impl Screen {
+    fn new(json: bool) -> Self {
+        let latest = tokio::sync::watch::Sender::new(Snapshot { is_connected: true, ..Snapshot::default() });
+        Self {
+            is_table: !json && io::stdout().is_terminal(),
+            latest,
+            findings: VecDeque::new(),
+            drawn: String::new(),
+        }
+    }
+
+    fn tell(&mut self, findings: Vec<Finding>) -> Result<()> {
+        for finding in findings {
+            self.latest
+                .send_modify(|latest| latest.losses += u64::from(matches!(finding, Finding::Loss { .. })));
+            if self.is_table {
+                self.findings.push_front(in_words(&finding).lines().next().unwrap_or("").to_owned());
+                self.findings.truncate(5);
+            } else {
+                json_line(&mut io::stdout(), &finding)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, standings: Vec<Standing>) -> io::Result<()> {
+        let (out, ms) = (&mut io::stdout().lock(), Subscription::now());
+        if self.is_table {
+            let table = self.table(&standings, ms);
+            if table != self.drawn {
+                write!(out, "\x1b[H\x1b[J{table}")?;
+                self.drawn = table;
+            }
+        } else {
+            let mut changed =
+                standings.iter().filter(|standing| !self.latest.borrow().standings.contains(standing));
+            changed
+                .try_for_each(|standing| json_line(out, &StandingLine { kind: "stream", ms, standing }))?;
+        }
+        self.latest.send_modify(|latest| latest.standings = standings);
+        out.flush()
+    }
+
+    fn table(&self, standings: &[Standing], now: u64) -> String {
+        let mut lines = vec![format!("{:<24} {:>12} {:>8}  writers", "stream", "upto", "lag")];
+        for Standing { stream, upto, lag, writers, blocker, .. } in standings {
+            let position = |(writer, at): (&String, &Option<i64>)| {
+                format!("{writer} {}", at.map_or("?".to_owned(), |at| at.to_string()))
+            };
+            let writers: Vec<_> = writers.iter().map(position).collect();
+            lines.push(format!("{stream:<24} {upto:>12} {:>8}  {}", thousands(*lag), writers.join(", ")));
+            if let Some(blocker) = blocker {
+                let seconds = now.saturating_sub(blocker.since_ms.unwrap_or(now)) / 1000;
+                lines.push(format!(
+                    "  STALLED by {} for {seconds} s,{}",
+                    blocker.writer,
+                    at("since", blocker.since_ms)
+                ));
+            }
+        }
+        if !self.latest.borrow().is_connected {
+            lines.push("Redis is not heard; trying again.".into());
+        } else if standings.is_empty() {
+            lines.push("Nothing heard yet. Synapse is silent until someone writes.".into());
+        }
+        lines.iter().chain(&self.findings).map(|line| printable(line.as_bytes()) + "\n").collect()
+    }
+}

@@ -1,0 +1,90 @@
+//! Listening to a live channel. It sends SUBSCRIBE and PING, and never publishes.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use futures_util::StreamExt;
+use redis::aio::PubSub;
+use tokio::time::{sleep, timeout};
+
+use super::Line;
+use crate::{Error, Result};
+
+/// A half-open connection reports nothing, so it is asked after this much silence, and given as long to answer.
+const SILENCE: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(250);
+
+/// A subscription that comes back when its connection breaks.
+pub struct Subscription {
+    client: redis::Client,
+    channel: String,
+    connection: Option<PubSub>,
+    count: u64,
+}
+
+impl Subscription {
+    /// Subscribes to `channel`, the server's name, at a `redis://` or `rediss://` URL.
+    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without CMake")]
+    pub async fn open(url: &str, channel: &str) -> Result<Self> {
+        // The URL may hold a password, so neither it nor the parser's complaint is repeated.
+        let invalid =
+            |_| Error::Unsuitable("the Redis URL must look like redis://user:password@host:port".into());
+        // redis-rs uses the process's provider, and panics if it finds none.
+        _ = rustls::crypto::ring::default_provider().install_default();
+        let client = redis::Client::open(url).map_err(invalid)?;
+        let mut this = Self { client, channel: channel.to_owned(), connection: None, count: 0 };
+        this.connection = Some(this.connect().await?);
+        Ok(this)
+    }
+
+    /// The next message. An error says that the connection has broken; the next call then waits until it is back, and
+    /// gives a line that [marks the gap](Line::is_gap).
+    pub async fn next(&mut self) -> Result<Line> {
+        let text = loop {
+            let Some(connection) = &mut self.connection else {
+                sleep(PAUSE).await;
+                self.connection = self.connect().await.ok();
+                if self.connection.is_some() {
+                    break Line::GAP.to_owned();
+                }
+                continue;
+            };
+            let heard = timeout(SILENCE, connection.on_message().next()).await;
+            match heard {
+                Ok(Some(message)) => break String::from_utf8_lossy(message.get_payload_bytes()).into_owned(),
+                Err(_)
+                    if timeout(SILENCE, connection.ping::<()>()).await.is_ok_and(|answer| answer.is_ok()) => {
+                }
+                Ok(None) | Err(_) => {
+                    self.connection = None;
+                    return Err(Error::Redis("the connection has broken".into()));
+                }
+            }
+        };
+        self.count += 1;
+        Ok(Line { number: self.count, ms: Some(Self::now()), text })
+    }
+
+    /// The time that a message would get now.
+    pub fn now() -> u64 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+    }
+
+    async fn connect(&self) -> Result<PubSub> {
+        let connect = async {
+            let mut connection = self.client.get_async_pubsub().await?;
+            connection.subscribe(&self.channel).await?;
+            // The client does not pass on a refusal of SUBSCRIBE, as without a password, but it does that of PING.
+            connection.ping::<()>().await.map(|()| connection)
+        };
+        let answer =
+            timeout(SILENCE, connect).await.map_err(|_| Error::Redis("it does not answer".into()))?;
+        answer.map_err(|error: redis::RedisError| Error::Redis(error.into()))
+    }
+}
+
+impl fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription").field("channel", &self.channel).finish_non_exhaustive()
+    }
+}

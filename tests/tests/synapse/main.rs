@@ -1,0 +1,10 @@
+//! `plimsoll synapse`, on recorded data and on real servers.
+#![cfg(unix)]
+
+mod cluster;
+mod recorded;
+
+use plimsoll_tests::shell::*;
+use serde_json::{Value, json};
+
+const PLIMSOLL: &str = env!("CARGO_BIN_EXE_plimsoll-under-test");
