@@ -8,6 +8,7 @@ mod delivery;
 mod in_memory;
 mod load;
 mod own_table;
+mod repairs;
 mod room;
 mod rounds;
 mod scheme;
@@ -23,10 +24,10 @@ use plimsoll_servers::PostgresServer;
 use self::rounds::Rounds;
 use self::synapse::Synapse;
 
-/// Measure plimsoll beside its peers
+/// Measure plimsoll beside its peers; Synapse is left out unless PLIMSOLL_SYNAPSE names a Python that has it
 #[derive(Parser)]
 struct Arguments {
-    /// The parts to run [default: all]
+    /// The parts to run [default: all but those on Synapse's database]
     parts: Vec<Part>,
     /// How often each contender has its turn
     #[arg(long, default_value = "3", value_parser = clap::value_parser!(u32).range(1..))]
@@ -43,9 +44,9 @@ struct Arguments {
     /// How many events the room to delete has
     #[arg(long, default_value = "1000000")]
     room_events: usize,
-    /// A Python that has matrix-synapse and psycopg2; without it, Synapse is left out
-    #[arg(long, value_name = "PYTHON")]
-    synapse: Option<PathBuf>,
+    /// How many members the blown-up room has; its rows are half the square of that
+    #[arg(long, default_value = "10016")]
+    members: usize,
     /// Draw the write rates in this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -74,6 +75,8 @@ enum Part {
     RoomSends,
     RoomPlanner,
     RoomDeletion,
+    SynapseCompression,
+    SynapseDeletion,
 }
 
 /// What the parts share.
@@ -104,7 +107,9 @@ async fn main() -> Result<()> {
         server.sql("SHOW server_version"),
         std::thread::available_parallelism()?
     );
-    let synapse = arguments.synapse.map(|python| Synapse::new(python, server.url()));
+    let synapse = Some(plimsoll_servers::synapse_python())
+        .filter(|python| python.exists())
+        .map(|python| Synapse::new(python, server.url()));
     let bench = Bench {
         server,
         rounds: Rounds { count: arguments.rounds, only: arguments.only.unwrap_or_default() },
@@ -112,8 +117,11 @@ async fn main() -> Result<()> {
         synapse,
     };
 
+    let usual = Part::value_variants()
+        .iter()
+        .filter(|part| !matches!(part, Part::SynapseCompression | Part::SynapseDeletion));
     let (parts, mut charted) =
-        (if arguments.parts.is_empty() { Part::value_variants() } else { &arguments.parts }, Vec::new());
+        (if arguments.parts.is_empty() { usual.copied().collect() } else { arguments.parts }, Vec::new());
     for part in parts {
         match part {
             Part::OwnTable => {
@@ -133,6 +141,8 @@ async fn main() -> Result<()> {
             Part::RoomSends => room::sends::compare(&bench).await?,
             Part::RoomPlanner => room::planner::compare()?,
             Part::RoomDeletion => room::deletion::run(&bench, arguments.room_events).await?,
+            Part::SynapseCompression => repairs::compress(arguments.members).await?,
+            Part::SynapseDeletion => repairs::delete(arguments.room_events).await?,
             Part::Costs => costs::of_upkeep(&bench).await?,
         }
     }

@@ -109,6 +109,30 @@ impl Config {
         Ok(Location::Postgres(argument("dsn").unwrap_or_else(|| format!("postgres://?{}", pairs.join("&")))))
     }
 
+    /// Whether it keeps its tables in more than one database.
+    pub fn has_several_databases(&self) -> bool {
+        self.section("databases").as_mapping().is_some_and(|all| all.len() > 1)
+    }
+
+    /// Where the main process serves clients without TLS, if it does.
+    pub fn client_url(&self) -> Option<String> {
+        let url = |listener: &Value| {
+            let names = listener["resources"]
+                .as_sequence()?
+                .iter()
+                .filter_map(|resource| resource["names"].as_sequence());
+            names.flatten().find(|name| **name == "client").filter(|_| !is_on(&listener["tls"]))?;
+            let bound = text(&listener["bind_addresses"][0])
+                .filter(|address| !["::", "0.0.0.0"].contains(&&**address));
+            Some(format!(
+                "http://{}:{}",
+                bracketed(bound.unwrap_or("localhost".into())),
+                text(&listener["port"])?
+            ))
+        };
+        self.section("listeners").as_sequence()?.iter().find_map(url)
+    }
+
     /// The writers of `stream`, under their names on the wire.
     pub(crate) fn writers_of(&self, stream: &Stream) -> Vec<String> {
         let named = stream.setting.map_or(&Value::Null, |setting| &self.section("stream_writers")[setting]);

@@ -26,6 +26,25 @@ pub enum Error {
     /// Redis failed.
     #[error("cannot listen to Redis")]
     Redis(#[source] BoxError),
+    /// The admin API failed.
+    #[error("cannot use Synapse's admin API")]
+    Admin(#[source] BoxError),
+    /// A room's state groups break Synapse's own rules.
+    #[error("{0}")]
+    Damaged(String),
+    /// Synapse kept using the rows. Nothing is half done.
+    #[error("Synapse kept using the rows; try again later")]
+    Contended,
+    /// Another process has the SQLite file open.
+    #[error("the SQLite file is open in another process; stop Synapse first")]
+    StillRunning,
+}
+
+impl Error {
+    /// Whether other rooms can be repaired all the same.
+    pub fn is_of_one_room(&self) -> bool {
+        matches!(self, Self::Damaged(_) | Self::Contended)
+    }
 }
 
 impl From<plimsoll::tokio_postgres::Error> for Error {

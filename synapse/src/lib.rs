@@ -12,8 +12,10 @@
 
 mod config;
 pub mod database;
+pub mod deletion;
 mod error;
 pub mod replication;
+pub mod state;
 mod streams;
 pub mod token;
 

@@ -1,4 +1,5 @@
 //! One connection, and SQL that both databases take: `$1` is a value, and `IN $2` tests against a list.
+//! `json_each($1)` gives each element of a JSON array as `value`.
 //!
 //! Nothing is set for a whole session, which a pooler could hand on to Synapse.
 
@@ -52,7 +53,7 @@ pub(crate) trait Row {
 }
 
 macro_rules! values {
-    ($($value:expr),* $(,)?) => { &[$($crate::database::connection::Value::from($value)),*] };
+    ($($value:expr),* $(,)?) => { &[$($crate::database::Value::from($value)),*] };
 }
 pub(crate) use values;
 
@@ -118,6 +119,11 @@ impl Database {
         Ok(self.rows(sql, values, |row| row.nullable(0)).await?.into_iter().next().flatten())
     }
 
+    /// Returns how many rows it changed.
+    pub(crate) async fn execute(&self, sql: &str, values: &[Value<'_>]) -> Result<u64> {
+        self.run(sql, values, &mut |_| Ok(())).await
+    }
+
     /// Gives each row to `read` as it arrives.
     pub(crate) async fn rows<T>(
         &self,
@@ -129,7 +135,6 @@ impl Database {
         self.run(sql, values, &mut |row| read(row).map(|item| found.push(item))).await.map(|_| found)
     }
 
-    /// Returns how many rows it changed.
     async fn run(
         &self,
         sql: &str,
@@ -144,7 +149,8 @@ impl Database {
         };
         match &self.0 {
             Backend::Postgres(client) => {
-                let sql = with_lists(|number| format!("= ANY (${number})"));
+                let sql = with_lists(|number| format!("= ANY (${number})"))
+                    .replace("json_each($1)", "json_array_elements($1::json)");
                 let mut rows = std::pin::pin!(
                     client.query_typed_raw(&sql, values.iter().map(Value::for_postgres)).await?
                 );

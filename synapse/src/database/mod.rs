@@ -1,6 +1,9 @@
 //! Synapse's own database, PostgreSQL or SQLite.
 
 mod connection;
+mod repair;
 pub mod status;
 
 pub use connection::{Database, Location};
+pub(crate) use connection::{Row, Value, values};
+pub use repair::{Repair, Show};

@@ -1,6 +1,7 @@
 //! Real servers, each in a temporary folder and on a loopback port of its own. Dropping one ends it.
 #![cfg(unix)]
 
+pub mod growth;
 mod pgbouncer;
 mod postgres;
 mod proxy;
@@ -22,7 +23,7 @@ pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::{PostgresServer, connect};
 pub use self::proxy::{Cut, Proxy};
 pub use self::redis::RedisServer;
-pub use self::synapse::{Synapse, User};
+pub use self::synapse::{Synapse, User, synapse_python};
 
 /// How long anything may take before a test gives up.
 pub const PATIENCE: Duration = Duration::from_secs(60);

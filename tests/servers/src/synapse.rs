@@ -137,7 +137,7 @@ impl Synapse {
     }
 
     fn python(&self) -> Command {
-        self.home.command(env!("FOUND_PLIMSOLL_SYNAPSE"))
+        self.home.command(synapse_python())
     }
 }
 
@@ -196,4 +196,9 @@ impl User {
 
 fn listener(port: u16, resource: &str) -> Value {
     json!({"port": port, "bind_addresses": ["127.0.0.1"], "type": "http", "resources": [{"names": [resource]}]})
+}
+
+/// A Python that has Synapse, or an empty path.
+pub fn synapse_python() -> PathBuf {
+    std::env::var_os("PLIMSOLL_SYNAPSE").map_or(env!("FOUND_PLIMSOLL_SYNAPSE").into(), PathBuf::from)
 }

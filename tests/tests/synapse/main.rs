@@ -3,6 +3,8 @@
 
 mod cluster;
 mod recorded;
+mod repairs;
+mod tables;
 
 use plimsoll_tests::shell::*;
 use serde_json::{Value, json};

@@ -1,8 +1,10 @@
 //! `plimsoll synapse`
 
 mod audit;
+mod delete_room;
 mod metrics;
 mod source;
+mod state;
 mod status;
 mod token;
 mod watch;
@@ -18,6 +20,9 @@ pub enum Synapse {
     Watch(watch::Watch),
     Audit(audit::Audit),
     Status(status::Status),
+    #[command(subcommand)]
+    State(state::State),
+    DeleteRoom(delete_room::DeleteRoom),
 }
 
 impl Synapse {
@@ -26,12 +31,14 @@ impl Synapse {
             Self::Token(command) => command.run().await,
             Self::Watch(command) => command.run().await,
             Self::Audit(command) => command.run(),
+            Self::State(command) => command.run().await,
+            Self::DeleteRoom(command) => command.run().await,
             Self::Status(command) => command.run().await,
         }
     }
 
     /// Whether its exit code says nothing that its output does not.
     pub fn only_lists(&self) -> bool {
-        matches!(self, Self::Token(_) | Self::Watch(_))
+        matches!(self, Self::Token(_) | Self::Watch(_) | Self::State(state::State::Report { .. }))
     }
 }

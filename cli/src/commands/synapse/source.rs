@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use plimsoll_synapse::Config;
 use plimsoll_synapse::database::Location;
 
@@ -22,6 +22,16 @@ pub struct DatabaseArgument {
 impl DatabaseArgument {
     pub fn find(&self) -> Result<(Location, Option<Config>)> {
         find(&self.database, &self.config)
+    }
+
+    /// Whether a state group is in use can be told only beside the events.
+    pub fn for_repair(&self) -> Result<Location> {
+        let (location, config) = self.find()?;
+        ensure!(
+            !config.is_some_and(|config| config.has_several_databases()),
+            "a server with several databases is not supported"
+        );
+        Ok(location)
     }
 }
 

@@ -22,13 +22,15 @@ pub struct Plan<K, V> {
     watch: Option<Watch>,
 }
 
-/// What a purge does with an unused group that several survivors share.
+/// What a purge does with an unused group that survivors rest on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unused {
     /// Takes the rows from it that none of them sees. Nobody may ever use the group again.
     Prune,
     /// Leaves its state alone, for a store whose writers may come back to any group that exists.
     Preserve,
+    /// Leaves it as it is, and one with a single child too. The plan then only removes groups, and needs no rows.
+    Keep,
 }
 
 /// Follows the chains of groups that writers add while a plan runs.

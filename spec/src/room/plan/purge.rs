@@ -29,6 +29,7 @@ pub fn steps<K: Ord + Clone, V: Clone>(
     let hands_down = |place: &usize| !survives[*place] && needed_children[*place] == 1;
     let rows = match unused {
         Unused::Prune => rows_in_sight(shape, &survives, is_needed),
+        Unused::Keep => return steps,
         Unused::Preserve => shape.deltas.iter().map(|delta| delta.rows.clone()).collect(),
     };
 

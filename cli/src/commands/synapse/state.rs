@@ -1,0 +1,231 @@
+//! `plimsoll synapse state`
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use plimsoll_synapse::database::{Location, Repair};
+use plimsoll_synapse::state::{Compressed, Orphans, RoomReport};
+use serde_json::json;
+
+use super::source::DatabaseArgument;
+use crate::Verdict;
+use crate::progress::Bar;
+use crate::terminal::{counted, json_line, printable, thousands};
+
+/// Measure and shrink Synapse's state tables
+#[derive(clap::Subcommand)]
+pub enum State {
+    /// Show the rooms with the most rows of state, and what each would shrink to
+    Report {
+        #[command(flatten)]
+        database: DatabaseArgument,
+        /// How many rooms; those with long chains, blown up or damaged come on top of that
+        #[arg(long, value_name = "N", default_value = "10")]
+        top: usize,
+        #[command(flatten)]
+        age: Age,
+        /// Print one JSON line per room, and then one of totals
+        #[arg(long)]
+        json: bool,
+    },
+    /// Store the same states in fewer rows; on SQLite, Synapse must be stopped
+    #[command(
+        after_help = "Example:\n  plimsoll synapse state compress homeserver.yaml --room '!abc:example.org' --apply"
+    )]
+    Compress {
+        #[command(flatten)]
+        change: Change,
+        /// Only this room; it may be repeated [default: all]
+        #[arg(long, value_name = "ID")]
+        room: Vec<String>,
+    },
+    /// Remove the groups that nothing needs, and what deleted rooms have left; on SQLite, Synapse must be stopped
+    Orphans {
+        #[command(flatten)]
+        change: Change,
+        #[command(flatten)]
+        age: Age,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Change {
+    #[command(flatten)]
+    pub database: DatabaseArgument,
+    /// Change the database; without this it only says what it would do
+    #[arg(long)]
+    pub apply: bool,
+    /// Print JSON lines
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Age {
+    /// Leave younger groups, which Synapse may be about to use; 0s is safe only while it is stopped
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration)]
+    min_age: Duration,
+}
+
+impl State {
+    pub async fn run(self) -> Result<Verdict> {
+        match self {
+            Self::Report { database, top, age, json } => {
+                report(&database.for_repair()?, top, age.min_age, json).await?
+            }
+            Self::Compress { change, room } => compress(&change, room).await?,
+            Self::Orphans { change, age } => {
+                let (repair, mut bar) = (change.open().await?, Bar::new());
+                let found = repair
+                    .remove_orphans(age.min_age, &mut move |doing, done, total| bar.show(doing, done, total))
+                    .await?;
+                change.conclude(
+                    &found,
+                    &in_words(&found, if change.apply { "Removed" } else { "Would remove" }),
+                )?;
+                ensure!(found.skipped.is_empty(), "passed over {}", found.skipped.join("; "));
+            }
+        }
+        Ok(Verdict::Fine)
+    }
+}
+
+impl Change {
+    async fn open(&self) -> Result<Repair> {
+        let location = self.database.for_repair()?;
+        Ok(if self.apply { Repair::applying(&location).await? } else { Repair::dry_run(&location).await? })
+    }
+
+    pub fn conclude(&self, result: &impl serde::Serialize, words: &str) -> io::Result<()> {
+        if self.json {
+            json_line(&mut io::stdout(), result)?
+        } else {
+            writeln!(io::stdout(), "{words}")?
+        }
+        self.remind();
+        Ok(())
+    }
+
+    fn remind(&self) {
+        if !self.apply {
+            _ = writeln!(io::stderr(), "This was a dry run. Add --apply to do it.");
+        }
+    }
+}
+
+async fn compress(change: &Change, only: Vec<String>) -> Result<()> {
+    let (repair, out) = (change.open().await?, &mut io::stdout());
+    let rooms = if only.is_empty() { repair.rooms().await? } else { only.clone() };
+    let (mut before, mut after, mut skipped) = (0, 0, 0);
+    for (number, room) in (1..).zip(&rooms) {
+        let (mut bar, place) = (Bar::new(), format!("room {number} of {}", rooms.len()));
+        let done = repair
+            .compress(room, &mut move |doing, done, total| {
+                bar.show(&format!("{place}: {doing}"), done, total)
+            })
+            .await;
+        let done = match done {
+            Err(problem) if problem.is_of_one_room() => {
+                _ = writeln!(io::stderr(), "warning: passed over room {room:?}: {problem}");
+                skipped += 1;
+                continue;
+            }
+            // It was deleted since the rooms were listed.
+            Err(plimsoll_synapse::Error::Unsuitable(_)) if only.is_empty() => continue,
+            done => done?,
+        };
+        let Compressed { rows_before, rows_after, hops_before, hops_after, is_complete, .. } = done;
+        (before, after) = (before + rows_before, after + rows_after);
+        if change.json {
+            json_line(out, &done)?;
+        } else if (rows_before, hops_before) != (rows_after, hops_after) || !is_complete {
+            let rest = if is_complete { "" } else { "; Synapse was using the rest, so run this again later" };
+            let (room, rows_before, rows_after) =
+                (printable(room.as_bytes()), thousands(rows_before), thousands(rows_after));
+            writeln!(
+                out,
+                "{room}: {rows_before} rows to {rows_after}, {hops_before} hops to {hops_after}{rest}"
+            )?;
+        }
+    }
+    if !change.json {
+        writeln!(
+            out,
+            "{}: {} rows to {}.",
+            counted(rooms.len() as u64, "room", "rooms"),
+            thousands(before),
+            thousands(after)
+        )?;
+    }
+    change.remind();
+    ensure!(skipped == 0, "passed over {}", counted(skipped, "room", "rooms"));
+    Ok(())
+}
+
+async fn report(location: &Location, top: usize, min_age: Duration, json: bool) -> Result<()> {
+    let mut bar = Bar::new();
+    let report =
+        Repair::report(location, top, min_age, &mut move |doing, done, total| bar.show(doing, done, total))
+            .await?;
+    let out = &mut io::stdout().lock();
+    if json {
+        report.rooms.iter().try_for_each(|room| json_line(out, room))?;
+        return Ok(json_line(out, &json!({"rows": report.rows, "orphans": report.orphans}))?);
+    }
+    writeln!(
+        out,
+        "{:>13} {:>13} {:>10} {:>8} {:>5}  room",
+        "rows", "compressed", "groups", "orphans", "hops"
+    )?;
+    for RoomReport {
+        room,
+        groups,
+        rows,
+        rows_compressed,
+        orphans,
+        longest_chain,
+        has_long_chain,
+        is_blown_up,
+        damage,
+        ..
+    } in &report.rooms
+    {
+        let notes = [
+            is_blown_up.then_some("blown up"),
+            has_long_chain.then_some("chain over 100"),
+            damage.as_deref(),
+        ];
+        let notes: String = notes.into_iter().flatten().map(|note| format!(" ({note})")).collect();
+        let ([rows, groups, orphans], compressed) =
+            ([*rows, *groups, *orphans].map(thousands), rows_compressed.map_or("-".to_owned(), thousands));
+        writeln!(
+            out,
+            "{rows:>13} {compressed:>13} {groups:>10} {orphans:>8} {longest_chain:>5}  {}{notes}",
+            printable(room.as_bytes())
+        )?;
+    }
+    Ok(writeln!(
+        out,
+        "{} in all. {}",
+        counted(report.rows, "row", "rows"),
+        in_words(&report.orphans, "`orphans` would remove")
+    )?)
+}
+
+fn in_words(found: &Orphans, verb: &str) -> String {
+    let Orphans { of_deleted_rooms, unneeded, remnants, state_rows, other_rows, too_new, .. } = *found;
+    let kept = if too_new > 0 {
+        format!(" Too new to judge: {}.", counted(too_new, "group", "groups"))
+    } else {
+        String::new()
+    };
+    format!(
+        "{verb} {} of deleted rooms, {} that nothing needs and the remnants of {}: {} of state, and {} in other tables.{kept}",
+        counted(of_deleted_rooms, "group", "groups"),
+        thousands(unneeded),
+        thousands(remnants),
+        counted(state_rows, "row", "rows"),
+        thousands(other_rows)
+    )
+}

@@ -1,0 +1,107 @@
+//! The few calls of Synapse's admin API that a deletion needs.
+
+use std::fmt;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::{Error, Result};
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// Synapse's admin API, and an administrator's access token.
+#[derive(Clone)]
+pub struct AdminApi {
+    url: String,
+    token: String,
+    http: ureq::Agent,
+}
+
+impl AdminApi {
+    /// `url` is where clients reach Synapse, such as `http://localhost:8008`. The token goes nowhere else: no redirect
+    /// is followed, and no proxy used.
+    pub fn new(url: &str, token: &str) -> Result<Self> {
+        let (url, token) = (url.trim_end_matches('/'), token.trim_start_matches('\u{feff}').trim());
+        if !(url.starts_with("http://") || url.starts_with("https://")) || url.contains(['@', '?']) {
+            return Err(Error::Unsuitable("Synapse's URL must look like http://localhost:8008".into()));
+        }
+        if token.is_empty() || !token.bytes().all(|letter| letter.is_ascii_graphic()) {
+            return Err(Error::Unsuitable("the admin token must be one word, and nothing else".into()));
+        }
+        let http = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+        let http =
+            http.timeout_connect(Some(Duration::from_secs(5))).timeout_global(Some(Duration::from_secs(60)));
+        Ok(Self { url: url.to_owned(), token: token.to_owned(), http: http.build().into() })
+    }
+
+    /// Blocks the room and makes its local users leave, and with `purge` deletes it. Waits until Synapse has done that.
+    pub(super) async fn delete(&self, room: &str, purge: bool, mut waiting: impl FnMut()) -> Result<()> {
+        let room = utf8_percent_encode(room, NON_ALPHANUMERIC).to_string();
+        let is_active = |task: &Value| {
+            matches!(task["status"].as_str(), Some("scheduled" | "active" | "shutting_down" | "purging"))
+        };
+        // Synapse goes on with what an earlier run has asked for, and refuses a second request until then.
+        while self.call(format!("{room}/delete_status"), None).await?["results"]
+            .as_array()
+            .is_some_and(|tasks| tasks.iter().any(is_active))
+        {
+            waiting();
+            tokio::time::sleep(POLL).await;
+        }
+        let asked = self.call(room, Some(json!({"block": true, "purge": purge}))).await?;
+        let id = asked["delete_id"]
+            .as_str()
+            .ok_or_else(|| Error::Admin("it has no admin API at this URL".into()))?;
+        loop {
+            let task = self
+                .call(format!("delete_status/{}", utf8_percent_encode(id, NON_ALPHANUMERIC)), None)
+                .await?;
+            if task["status"] == "complete" {
+                return Ok(());
+            } else if !is_active(&task) {
+                return Err(Error::Admin(
+                    format!("its task has failed: {}; its log says more", task["error"]).into(),
+                ));
+            }
+            waiting();
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// A GET, or with a body a DELETE. What is not found is null.
+    async fn call(&self, path: String, body: Option<Value>) -> Result<Value> {
+        let this = self.clone();
+        let call = move || -> Result<Value, plimsoll::BoxError> {
+            let (url, bearer) =
+                (format!("{}/_synapse/admin/v2/rooms/{path}", this.url), format!("Bearer {}", this.token));
+            let mut response = match body {
+                Some(body) => {
+                    this.http.delete(url).header("authorization", bearer).force_send_body().send_json(body)?
+                }
+                None => this.http.get(url).header("authorization", bearer).call()?,
+            };
+            let answer = response.body_mut().read_json::<Value>().unwrap_or_default();
+            match response.status().as_u16() {
+                200 => Ok(answer),
+                404 => Ok(Value::Null),
+                status => Err(format!(
+                    "it answered {status}, {}",
+                    answer["error"].as_str().unwrap_or("not as Synapse does")
+                )
+                .into()),
+            }
+        };
+        tokio::task::spawn_blocking(call)
+            .await
+            .map_err(|panic| Error::Admin(panic.into()))?
+            .map_err(Error::Admin)
+    }
+}
+
+/// Without the token.
+impl fmt::Debug for AdminApi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AdminApi").field("url", &self.url).finish_non_exhaustive()
+    }
+}

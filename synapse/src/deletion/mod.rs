@@ -1,0 +1,91 @@
+//! Deleting a huge room: Synapse shuts it, `plimsoll_spec::room::Sweep` clears its large tables, and Synapse's own
+//! purge takes the rest and forgets what it has cached.
+//!
+//! The tombstone is Synapse's own: the room is blocked, and no local user is in it. Nothing is added to the database,
+//! so a run finds out from the tables how far the last one came.
+
+mod admin;
+mod batches;
+
+use serde::Serialize;
+
+pub use self::admin::AdminApi;
+use crate::database::{Location, Repair, Show, values};
+use crate::{Error, Result};
+
+/// What is left of a room.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Remains {
+    /// Whether Synapse still knows it.
+    pub exists: bool,
+    /// Whether nobody may join it.
+    pub is_blocked: bool,
+    /// The local users that are in it.
+    pub members: u64,
+    /// Its events.
+    pub events: u64,
+    /// Its state groups.
+    pub groups: u64,
+}
+
+/// Deletes `room`, or goes on with that, and returns what is left.
+///
+/// Synapse must be running. On SQLite it must be stopped in between: that call fails with [`Error::StillRunning`] once
+/// the room is shut, and the next with [`Error::Admin`] once it is cleared.
+pub async fn delete_room(location: &Location, api: &AdminApi, room: &str, show: Show<'_>) -> Result<Remains> {
+    let look = async || Repair::dry_run(location).await?.remains(room).await;
+    let mut remains = look().await?;
+    if remains.exists && !remains.is_shut() {
+        api.delete(room, false, || show("Synapse shuts the room", 0, 1)).await?;
+        remains = look().await?;
+        if !remains.is_shut() {
+            let problem =
+                "the room is not shut: Synapse could not remove each local user, or this is not its database";
+            return Err(Error::Unsuitable(problem.into()));
+        }
+    }
+    let has_bulk = Repair::dry_run(location).await?.has_bulk(room).await?;
+    if has_bulk {
+        Repair::applying(location).await?.sweep(room, remains.events + remains.groups, show).await?;
+    }
+    if remains.exists {
+        api.delete(room, true, || show("Synapse purges the rest", 0, 1)).await?;
+    }
+    if matches!(location, Location::Postgres(_)) {
+        Repair::applying(location).await?.remove_left_behind(Some(room)).await?;
+    }
+    look().await
+}
+
+impl Repair {
+    /// What is left of `room`. It fails if there never was such a room.
+    pub async fn remains(&self, room: &str) -> Result<Remains> {
+        let count = async |rows: &str| {
+            let count = self
+                .database
+                .number(&format!("SELECT count(*) FROM {rows} room_id = $1"), values![room])
+                .await;
+            count.map(|count| count.unwrap_or(0).cast_unsigned())
+        };
+        let remains = Remains {
+            exists: self.has_room(room).await?,
+            is_blocked: count("blocked_rooms WHERE").await? > 0,
+            members: count("local_current_membership WHERE membership = 'join' AND").await?,
+            events: count("events WHERE").await?,
+            groups: count("state_groups WHERE").await?,
+        };
+        if !remains.exists && !remains.is_blocked {
+            return Err(Error::Unsuitable(format!(
+                "the database has no room {room:?}; give its ID, which begins with !"
+            )));
+        }
+        Ok(remains)
+    }
+}
+
+impl Remains {
+    fn is_shut(&self) -> bool {
+        self.is_blocked && self.members == 0
+    }
+}
