@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
 use plimsoll_servers::{PostgresServer, Synapse, User, connect, growth};
 use plimsoll_synapse::database::{Location, Repair};
 use plimsoll_synapse::deletion::{AdminApi, delete_room};
@@ -69,8 +70,7 @@ pub async fn delete(events: usize) -> Result<()> {
     for is_ours in [true, false] {
         server.sql("CHECKPOINT");
         synapse.resume("main");
-        let ((), before) =
-            beside_sends(&admin, &other, async { Ok(sleep(Duration::from_secs(8)).await) }).await?;
+        let ((), before) = beside_sends(&admin, &other, sleep(Duration::from_secs(8)).map(Ok)).await?;
         let (location, api, whole) =
             (Location::Postgres(server.url()), AdminApi::new(&synapse.url(), &admin.token)?, left()?);
         let ours = async || {

@@ -14,6 +14,8 @@ pub struct Belief {
     writers: BTreeMap<String, Writer>,
     announced: Runs,
     upto: Option<i64>,
+    /// The rows up to here were read from the database.
+    started_at: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,7 +58,7 @@ impl Belief {
     /// Starts as a process does that finds rows without a gap from the least stored position `through` here.
     pub fn start_at(&mut self, through: i64) {
         self.announced.insert(i64::MIN, through);
-        self.upto = self.upto.max(Some(through));
+        (self.upto, self.started_at) = (self.upto.max(Some(through)), Some(through));
     }
 
     /// Takes in `POSITION stream writer previous new`.
@@ -89,7 +91,8 @@ impl Belief {
     fn meet(&mut self, writer: &str, at: i64) -> Option<i64> {
         if self.writers.get(writer).is_none_or(|known| known.delivered.is_none()) {
             let known = self.writers.entry(writer.to_owned()).or_default();
-            known.delivered = Some(Runs { forgotten: at, ..Runs::default() });
+            known.delivered =
+                Some(Runs { forgotten: at.max(self.started_at.unwrap_or(at)), ..Runs::default() });
             known.position = known.position.max(Some(at));
             self.upto = Some(self.announced.past(self.upto.unwrap_or(at).min(at)));
         }

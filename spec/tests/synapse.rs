@@ -57,3 +57,12 @@ fn a_long_stall_with_many_holes_ends_where_it_should() {
         (Some(39_998), false, true)
     );
 }
+
+#[test]
+fn a_row_that_was_read_at_the_start_is_not_lost_when_its_announcement_comes() {
+    let mut belief = Belief::default();
+    belief.expect("a", Some(101));
+    belief.start_at(101);
+    assert_eq!([100, 101].map(|id| belief.hear_row("a", id)), [false; 2]);
+    assert_eq!(belief.upto(), Some(101));
+}

@@ -33,8 +33,10 @@ pub async fn compare(bench: &Bench) -> Result<()> {
         ("500 members, on SQLite", (with_members(&on_sqlite, "small", 500, 1).await?, 500)),
         ("20,000 members, on SQLite", (with_members(&on_sqlite, "large", MEMBERS, 1).await?, MEMBERS)),
     ];
-    let kinds: [(_, fn(usize) -> Draft); 2] =
-        [("Messages", message), ("Changes of membership", |user| membership(user, "join"))];
+    let kinds = [
+        ("Messages", message as fn(usize) -> Draft),
+        ("Changes of membership", |user| membership(user, "join")),
+    ];
     for (what, draft) in kinds {
         let turn = async |(room, members): &(Room, usize)| {
             let writing = load::run(

@@ -13,6 +13,8 @@ use crate::{Error, Result};
 pub const MAX_EVENT_BYTES: usize = 64 << 10;
 /// JSON parsers stop at a depth of 128, and an event must stay readable inside another document.
 const DEEPEST_CONTENT: usize = 100;
+/// serde_json gives such a key a meaning of its own, and would not read the event back.
+const RESERVED: &str = "$serde_json::private::";
 
 /// One event. Its JSON is that of a Matrix event between servers, so one from elsewhere can be read with serde.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -143,7 +145,9 @@ impl Event {
             }
         }
         if !self.other.values().chain([&self.content]).all(|value| fits(value, DEEPEST_CONTENT)) {
-            return invalid(format!("an event's content may be nested {DEEPEST_CONTENT} deep"));
+            return invalid(format!(
+                "an event's content may be nested {DEEPEST_CONTENT} deep, and no key may begin with {RESERVED}"
+            ));
         }
         let own = [
             "event_id",
@@ -180,7 +184,10 @@ impl Event {
 fn fits(value: &Value, depth: usize) -> bool {
     match value {
         Value::Array(items) => depth > 0 && items.iter().all(|item| fits(item, depth - 1)),
-        Value::Object(fields) => depth > 0 && fields.values().all(|field| fits(field, depth - 1)),
+        Value::Object(fields) => {
+            depth > 0
+                && fields.iter().all(|(key, field)| !key.starts_with(RESERVED) && fits(field, depth - 1))
+        }
         _ => true,
     }
 }

@@ -55,8 +55,9 @@ impl Room {
 
     /// Sends the event that `build` makes from the state just before it, or fails with [`Error::NotSent`] and its error.
     ///
-    /// The room's later sends wait for `build`, so it must not wait for one of them. It runs again if another
-    /// process sends first.
+    /// Later sends wait for `build`, so it must not wait for a send, in any room. It runs again if another process
+    /// sends first. It also runs for a retry, and may then see the first try's event in the state: to get that event's
+    /// IDs, return a draft with the same transaction.
     ///
     /// ```
     /// # use plimsoll::room::*; use serde_json::json;

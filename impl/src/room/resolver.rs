@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hashlink::LruCache;
@@ -33,7 +34,7 @@ pub trait Resolver: Send + Sync + 'static {
 /// The states to resolve, and their room's events. If an event cannot be read, the resolution fails as a whole.
 pub struct Fork {
     conflict: Conflict<Key, Reference>,
-    graph: Arc<AuthGraph>,
+    graph: AuthGraph,
     room: RoomTables,
     runtime: Handle,
     cache: Arc<Cache>,
@@ -63,7 +64,10 @@ impl Resolution {
     }
 
     pub fn authority(&self, event: &Event) -> Result<Vec<Key>> {
-        let keys = self.resolver.as_ref().map_or(Ok(Vec::new()), |resolver| resolver.authority(event));
+        let keys = self.resolver.as_ref().map_or(Ok(Vec::new()), |resolver| {
+            catch_unwind(AssertUnwindSafe(|| resolver.authority(event)))
+                .unwrap_or_else(|_| Err("the resolver panicked".into()))
+        });
         Ok(keys.map_err(Error::NotSent)?.iter().map(|(kind, state_key)| Key::new(kind, state_key)).collect())
     }
 
@@ -71,7 +75,7 @@ impl Resolution {
         &self,
         room: &RoomTables,
         sides: Vec<Map>,
-        graph: Arc<AuthGraph>,
+        graph: AuthGraph,
         unstored: Unstored,
     ) -> Result<Map> {
         let (resolver, cache, room, runtime) =

@@ -22,7 +22,7 @@ use crate::{BoxError, Error, Result};
 
 /// After this long, the sends that are built go to the store without waiting for the rest.
 const LONGEST_BUILD: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Sequencer {
@@ -69,6 +69,7 @@ impl Sequencer {
     /// Answers at least the first of `jobs`, and takes those that it has answered.
     pub async fn run(&self, room: &RoomTables, jobs: &mut VecDeque<Job>) {
         let (_turn, began) = (self.turns.acquire().await, Instant::now());
+        let mut pause = Duration::ZERO;
         for losses in 0.. {
             jobs.retain(|job| !job.reply.is_closed());
             // Events from elsewhere can fail half-way, so they have a commit of their own.
@@ -78,21 +79,21 @@ impl Sequencer {
                 return;
             }
             let (started, batch) = (Instant::now(), &mut jobs.make_contiguous()[..count]);
-            let error = match self.attempt(room, batch, losses).await {
+            let error = match self.attempt(room, batch, losses, pause).await {
                 Ok((answers, waiting)) => {
                     jobs.drain(..answers.len())
                         .zip(answers)
                         .for_each(|(job, answer)| _ = job.reply.send(answer));
-                    if waiting > 0 {
-                        tokio::time::sleep(
-                            LONGEST_PAUSE
-                                .min(started.elapsed().saturating_mul(waiting.saturating_mul(waiting))),
-                        )
-                        .await;
+                    // It may be this process's own request, which it has just made use of.
+                    if waiting > pause {
+                        tokio::time::sleep(waiting.min(LONGEST_PAUSE)).await;
                     }
                     return;
                 }
-                Err(Error::Conflict(_)) if began.elapsed() < PATIENCE => continue,
+                Err(Error::Conflict(_)) if began.elapsed() < PATIENCE => {
+                    pause = turn_for(started, losses);
+                    continue;
+                }
                 Err(Error::Conflict(_)) => Error::RoomBusy(room.name.clone()),
                 Err(error) => error,
             };
@@ -101,16 +102,15 @@ impl Sequencer {
         }
     }
 
-    /// Returns an answer for each of the first jobs, and how often another process has lost to this one.
+    /// Returns an answer for each of the first jobs, and the pause that another process has asked for.
     async fn attempt(
         &self,
         room: &RoomTables,
         jobs: &mut [Job],
         losses: u32,
-    ) -> Result<(Vec<Result<Vec<Sent>>>, u32)> {
-        if losses > 1 {
-            room.ask_for_a_turn(losses).await?;
-        }
+        pause: Duration,
+    ) -> Result<(Vec<Result<Vec<Sent>>>, Duration)> {
+        room.ask_for_a_turn(pause).await?;
         let cached = self.cache().get(&room.key).cloned().filter(|_| losses == 0);
         let memory = match cached {
             Some(memory) => memory,
@@ -118,7 +118,10 @@ impl Sequencer {
         };
         let mut turn = Turn::new(room, &self.resolution, memory);
         let outcomes = match jobs {
-            [Job { work: Work::Receive(events), .. }] => vec![Ok(turn.receive(events).await?)],
+            [Job { work: Work::Receive(events), .. }] => match turn.receive(events).await {
+                Ok(outcomes) => vec![Ok(outcomes)],
+                Err(refusal) => return turn.confirm().await.and(Err(refusal)),
+            },
             _ => self.build(room, &mut turn, jobs).await?,
         };
         let (memory, ids, waiting) = turn.commit().await?;
@@ -191,6 +194,12 @@ impl Job {
         };
         built.map_err(Error::NotSent)?.name_in(room.key)
     }
+}
+
+/// The pause to ask for after an attempt that began at `started` has lost, as `losses` have before it. The winner's next
+/// commit sees the request and spoils one more attempt, so the pause must last for two.
+pub fn turn_for(started: Instant, losses: u32) -> Duration {
+    LONGEST_PAUSE.min(started.elapsed().saturating_mul(2 * losses))
 }
 
 /// Tries a transaction again while it meets a lock or a concurrent change.

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use plimsoll_spec::Name;
 use plimsoll_spec::room::{AuthGraph, Basis, Commit, Group, HopLimit, Number};
 use plimsoll_spec::stream::{Id, Millis};
+use tokio::sync::Mutex;
 
 use super::resolver::Resolution;
 use super::state::{Head, Key, Reference, Rolling, Unstored};
@@ -28,8 +29,8 @@ pub struct Memory {
     pub current: Rolling,
     hop_limit: HopLimit,
     recent: im::OrdMap<Group, Rolling>,
-    /// As far as it has been needed.
-    graph: Arc<AuthGraph>,
+    /// Of stored events, as far as it has been needed. Copies share it, so a turn that fails has not read it in vain.
+    graph: Arc<Mutex<AuthGraph>>,
 }
 
 pub struct Turn<'a> {
@@ -209,11 +210,15 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    /// Returns the room's memory after it, the new events' IDs, and how often another process has lost to this one.
-    pub async fn commit(mut self) -> Result<(Memory, Vec<Id>, u32)> {
+    /// Fails with a conflict unless it was built on the room's head.
+    pub async fn confirm(&self) -> Result<()> {
+        if self.room.summary().await?.head.last == self.commit.expects() { Ok(()) } else { Err(conflict()) }
+    }
+
+    /// Returns the room's memory after it, the new events' IDs, and the pause that another process has asked for.
+    pub async fn commit(mut self) -> Result<(Memory, Vec<Id>, Duration)> {
         if self.events.is_empty() {
-            let is_current = self.room.summary().await?.head.last == self.commit.expects();
-            return if is_current { Ok((self.memory, Vec::new(), 0)) } else { Err(conflict()) };
+            return self.confirm().await.map(|()| (self.memory, Vec::new(), Duration::ZERO));
         }
         let (ids, waiting) = self.room.commit(&self.commit, &self.events, &self.resolved).await?;
         let surplus: Vec<_> = self.memory.recent.keys().rev().skip(RECENT_STATES).copied().collect();
@@ -273,25 +278,25 @@ impl<'a> Turn<'a> {
             let Some(side) = self.state_of(group).await? else { return Ok(None) };
             sides.push(side);
         }
-        if self.resolution.needs_authority() {
-            let graph = Arc::make_mut(&mut self.memory.graph);
-            if graph.last() < self.commit.expects() {
-                self.room.extend_graph(graph, self.commit.expects()).await?;
-            }
-            for new in &self.events {
-                new.authority.iter().for_each(|cited| graph.push(new.event.number, cited.iter().copied()));
-            }
-        }
-        let maps = sides.iter().map(Rolling::state).collect();
-        let map = self
-            .resolution
-            .resolve(self.room, maps, self.memory.graph.clone(), self.unstored.clone())
-            .await?;
+        let (maps, graph) = (sides.iter().map(Rolling::state).collect(), self.graph().await?);
+        let map = self.resolution.resolve(self.room, maps, graph, self.unstored.clone()).await?;
         let state = self.commit.join(&sides, &map);
         self.resolved.retain(|(sides, _)| *sides != groups);
         self.resolved.push((groups, state.group()));
         self.memory.recent.insert(state.group(), state.clone());
         Ok(Some(state))
+    }
+
+    async fn graph(&self) -> Result<AuthGraph> {
+        let mut stored = self.memory.graph.lock().await;
+        if self.resolution.needs_authority() && stored.last() < self.commit.expects() {
+            self.room.extend_graph(&mut stored, self.commit.expects()).await?;
+        }
+        let mut graph = stored.clone();
+        for new in &self.events {
+            new.authority.iter().for_each(|cited| graph.push(new.event.number, cited.iter().copied()));
+        }
+        Ok(graph)
     }
 
     async fn state_of(&mut self, group: Group) -> Result<Option<Rolling>> {

@@ -1,21 +1,23 @@
 //! Purging and compressing one room, in transactions that can stop anywhere.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use plimsoll_spec::room::{Fate, Forest, Group, Horizon, Number, Plan, Unused};
 use plimsoll_spec::stream::Trim;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::sequencer::{PATIENCE, patiently};
+use super::sequencer::{PATIENCE, patiently, turn_for};
 use super::state::{Key, Reference};
-use super::tables::RoomTables;
+use super::tables::{Chore, RoomTables};
 use crate::{Error, Name, Result};
 
 const EVENTS_AT_ONCE: usize = 1000;
 const ROWS_AT_ONCE: usize = 2000;
 /// How often a plan is made anew, because another process or a writer has spoilt it.
 const PLANS: usize = 12;
+const QUIET: Duration = Duration::from_millis(300);
 
 /// How far a purge, a compression or a deletion has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,10 +69,18 @@ pub(super) async fn routine(room: &RoomTables) -> Result<()> {
     if let Some(trim) = room.summary().await?.retention {
         expire(room, trim, &mut |_| {}).await?;
     }
-    if !room.summary().await?.is_tidy {
-        tidy(room, &mut |_| {}).await?;
+    if room.summary().await?.chore == Chore::None {
+        return Ok(());
     }
-    Ok(())
+    // Most expired events free no group, and then the forest need not be read.
+    let (horizon, summary) = (retire(room, &mut |_| {}).await?, room.summary().await?);
+    if summary.chore == Chore::Plan {
+        return tidy(room, &mut |_| {}).await.map(drop);
+    }
+    match room.mark_tidy(summary.layout, horizon).await {
+        Err(Error::Conflict(_)) => Ok(()),
+        result => result,
+    }
 }
 
 /// Returns how many events it deleted, and the cursor that stopped it.
@@ -141,7 +151,10 @@ async fn retire(room: &RoomTables, show: Show<'_>) -> Result<Horizon> {
 /// Returns the rows before and after.
 async fn carry_out(room: &RoomTables, goal: Goal, show: Show<'_>) -> Result<[u64; 2]> {
     let mut found = None;
-    for _ in 0..PLANS {
+    for attempt in 0..PLANS {
+        if attempt > 0 {
+            wait_for_other_planners(room, show).await?;
+        }
         let horizon = if goal == Goal::Purge { Some(retire(room, show).await?) } else { None };
         let (summary, mut groups, mut after) = (room.summary().await?, Vec::new(), Group::EMPTY);
         while after < summary.head.last_group {
@@ -150,9 +163,7 @@ async fn carry_out(room: &RoomTables, goal: Goal, show: Show<'_>) -> Result<[u64
             groups.extend(page);
             after = last;
         }
-        if room.summary().await?.layout != summary.layout
-            || horizon.is_some_and(|horizon| horizon != summary.horizon)
-        {
+        if room.summary().await?.layout != summary.layout {
             continue;
         }
         let plan = move || {
@@ -173,11 +184,24 @@ async fn carry_out(room: &RoomTables, goal: Goal, show: Show<'_>) -> Result<[u64
         };
         let (plan, before, after) = tokio::task::spawn_blocking(plan).await.map_err(Error::store)??;
         let before = *found.get_or_insert(before);
-        if follow(room, plan, summary.layout, goal, show).await? {
+        if follow(room, plan, summary.layout, horizon, show).await? {
             return Ok([before, after]);
         }
     }
     Err(Error::RoomBusy(room.name.clone()))
+}
+
+/// Of two that plan at once only one can go on, and the other would read the forest in vain until that has ended.
+async fn wait_for_other_planners(room: &RoomTables, show: Show<'_>) -> Result<()> {
+    let mut seen = None;
+    loop {
+        let layout = room.summary().await?.layout;
+        if seen.replace(layout) == Some(layout) {
+            return Ok(());
+        }
+        show(Progress { doing: "waiting for another process", done: 0, total: 1 });
+        tokio::time::sleep(QUIET).await;
+    }
 }
 
 /// False if the plan no longer holds.
@@ -185,7 +209,7 @@ async fn follow(
     room: &RoomTables,
     mut plan: Plan<Key, Reference>,
     mut layout: i64,
-    goal: Goal,
+    purged_to: Option<Horizon>,
     show: Show<'_>,
 ) -> Result<bool> {
     let (total, mut last_success, mut losses) = (plan.steps().len() as u64, Instant::now(), 0);
@@ -195,11 +219,11 @@ async fn follow(
             room.headers_after(last).await?.iter().for_each(|late| plan.admit(late.group, late.parent));
         }
         let started = Instant::now();
-        let made = match plan.steps().front() {
-            None if goal == Goal::Compress => return Ok(true),
-            None => room.mark_tidy(layout).await,
-            Some(_) if !plan.still_holds() => return Ok(false),
-            Some(step) => room.make(step, layout, plan.last_known()).await,
+        let made = match (plan.steps().front(), purged_to) {
+            (None, None) => return Ok(true),
+            (None, Some(horizon)) => room.mark_tidy(layout, horizon).await,
+            (Some(_), _) if !plan.still_holds() => return Ok(false),
+            (Some(step), _) => room.make(step, layout, plan.last_known()).await,
         };
         match made {
             Ok(()) if plan.steps().is_empty() => return Ok(true),
@@ -211,7 +235,7 @@ async fn follow(
             Err(Error::Conflict(_)) if room.summary().await?.layout != layout => return Ok(false),
             Err(Error::Conflict(_)) => {
                 losses += 1;
-                room.ask_for_a_turn(losses).await?;
+                room.ask_for_a_turn(turn_for(started, losses)).await?;
             }
             Err(error) => return Err(error),
         }

@@ -42,7 +42,7 @@ pub struct State {
     /// Rises with each transaction of a planner.
     layout: u8,
     planners: Vec<(Goal, Phase)>,
-    writing: Option<Shared<(Commit<u8, u8>, Group, Truth)>>,
+    writing: Option<Shared<Write>>,
     writes: u8,
     crashes: u8,
     /// The ground truth: each group in use, and its state.
@@ -50,6 +50,9 @@ pub struct State {
     /// What the last move did wrong, where no state can show it.
     harm: Option<(Invariant, String)>,
 }
+
+/// A commit, the group that its event uses, and the state that this should have.
+type Write = (Commit<u8, u8>, Group, Truth);
 
 #[derive(Clone, PartialEq, Hash)]
 enum Phase {
@@ -151,7 +154,7 @@ impl Machine for Bounds {
             ));
         }
         if self.writes > 0 {
-            let is_refused = |writing: &Shared<(Commit<u8, u8>, _, _)>| {
+            let is_refused = |writing: &Shared<Write>| {
                 !writing.0.fits(state.head.last, |group| state.table.version_of(group))
             };
             cases.push(("a writer loses its footing", state.writing.as_ref().is_some_and(is_refused)));
@@ -284,7 +287,7 @@ impl Bounds {
 }
 
 impl State {
-    fn land(&mut self, (commit, group, truth): &(Commit<u8, u8>, Group, Truth), mutant: Option<Mutant>) {
+    fn land(&mut self, (commit, group, truth): &Write, mutant: Option<Mutant>) {
         self.writing = None;
         if commit.fits(self.head.last, |group| self.table.version_of(group))
             || mutant == Some(Mutant::NoFooting)

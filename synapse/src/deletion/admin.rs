@@ -37,18 +37,8 @@ impl AdminApi {
 
     /// Blocks the room and makes its local users leave, and with `purge` deletes it. Waits until Synapse has done that.
     pub(super) async fn delete(&self, room: &str, purge: bool, mut waiting: impl FnMut()) -> Result<()> {
+        self.wait_until_idle(room, &mut waiting).await?;
         let room = utf8_percent_encode(room, NON_ALPHANUMERIC).to_string();
-        let is_active = |task: &Value| {
-            matches!(task["status"].as_str(), Some("scheduled" | "active" | "shutting_down" | "purging"))
-        };
-        // Synapse goes on with what an earlier run has asked for, and refuses a second request until then.
-        while self.call(format!("{room}/delete_status"), None).await?["results"]
-            .as_array()
-            .is_some_and(|tasks| tasks.iter().any(is_active))
-        {
-            waiting();
-            tokio::time::sleep(POLL).await;
-        }
         let asked = self.call(room, Some(json!({"block": true, "purge": purge}))).await?;
         let id = asked["delete_id"]
             .as_str()
@@ -61,12 +51,29 @@ impl AdminApi {
                 return Ok(());
             } else if !is_active(&task) {
                 return Err(Error::Admin(
-                    format!("its task has failed: {}; its log says more", task["error"]).into(),
+                    format!(
+                        "its task {id} is {}; its log says more",
+                        task["status"].as_str().unwrap_or("unknown")
+                    )
+                    .into(),
                 ));
             }
             waiting();
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    /// Synapse goes on with a deletion that was asked for earlier, and refuses another until that has ended.
+    pub(super) async fn wait_until_idle(&self, room: &str, mut waiting: impl FnMut()) -> Result<()> {
+        let path = format!("{}/delete_status", utf8_percent_encode(room, NON_ALPHANUMERIC));
+        while self.call(path.clone(), None).await?["results"]
+            .as_array()
+            .is_some_and(|tasks| tasks.iter().any(is_active))
+        {
+            waiting();
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
     }
 
     /// A GET, or with a body a DELETE. What is not found is null.
@@ -97,6 +104,10 @@ impl AdminApi {
             .map_err(|panic| Error::Admin(panic.into()))?
             .map_err(Error::Admin)
     }
+}
+
+fn is_active(task: &Value) -> bool {
+    task["status"] == "scheduled" || task["status"] == "active"
 }
 
 /// Without the token.

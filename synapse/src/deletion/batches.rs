@@ -10,7 +10,15 @@ use crate::database::{Repair, Show, values};
 use crate::{Error, Result};
 
 /// What the stages clear, in order.
-const STAGES: [&str; 4] = ["event_push_actions", "event_search", "events", "state_groups"];
+///
+/// The first has a foreign key to `rooms` that Synapse's purge overlooks, and would fail on.
+const STAGES: [&str; 5] = [
+    "sliding_sync_joined_rooms_to_recalculate",
+    "event_push_actions",
+    "event_search",
+    "events",
+    "state_groups",
+];
 const FIRST_BATCH: u32 = 200;
 /// A batch that meets a lock so often in a row gives up.
 const TRIES: usize = 150;
@@ -53,9 +61,13 @@ struct Cursor {
 }
 
 impl Repair {
-    /// Whether a sweep would find an event or a group.
+    /// Whether a sweep is needed.
     pub(super) async fn has_bulk(&self, room: &str) -> Result<bool> {
-        Ok(!self.next_events(room, &self.cursor(room).await?, 1).await?.is_empty()
+        Ok(self
+            .database
+            .exists(&format!("SELECT 1 FROM {} WHERE room_id = $1", STAGES[0]), values![room])
+            .await?
+            || !self.next_events(room, &self.cursor(room).await?, 1).await?.is_empty()
             || !self.unneeded(room).await?.is_empty())
     }
 
@@ -96,7 +108,7 @@ impl Repair {
                     // Only a batch that finds nothing shows that a table is clear.
                     sweep.ended(task, if count == 0 { 0 } else { rows.into() });
                     sweep.pace(started.elapsed() / 4);
-                    (done, failures) = (done + if STAGES[2..].contains(&table) { count } else { 0 }, 0);
+                    (done, failures) = (done + if STAGES[3..].contains(&table) { count } else { 0 }, 0);
                 }
                 Err(Error::Contended) if failures < TRIES => {
                     (cursor.groups, failures) = (None, failures + 1);

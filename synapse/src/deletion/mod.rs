@@ -36,6 +36,11 @@ pub struct Remains {
 pub async fn delete_room(location: &Location, api: &AdminApi, room: &str, show: Show<'_>) -> Result<Remains> {
     let look = async || Repair::dry_run(location).await?.remains(room).await;
     let mut remains = look().await?;
+    let is_postgres = matches!(location, Location::Postgres(_));
+    if is_postgres {
+        api.wait_until_idle(room, || show("Synapse is deleting the room by itself", 0, 1)).await?;
+        remains = look().await?;
+    }
     if remains.exists && !remains.is_shut() {
         api.delete(room, false, || show("Synapse shuts the room", 0, 1)).await?;
         remains = look().await?;
@@ -52,7 +57,7 @@ pub async fn delete_room(location: &Location, api: &AdminApi, room: &str, show: 
     if remains.exists {
         api.delete(room, true, || show("Synapse purges the rest", 0, 1)).await?;
     }
-    if matches!(location, Location::Postgres(_)) {
+    if is_postgres {
         Repair::applying(location).await?.remove_left_behind(Some(room)).await?;
     }
     look().await

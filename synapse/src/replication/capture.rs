@@ -38,7 +38,7 @@ pub(super) enum Command<'a> {
     /// One that moves no position. That goes for a row of a batch too, since the batch's last has the number.
     Other,
     Damaged,
-    NoCommand,
+    Noise,
 }
 
 /// The lines of a capture, in flat memory.
@@ -126,7 +126,7 @@ impl Line {
                 Some(Command::Other)
             }
             Some(_) if words.any(|word| word == "RDATA" || word == "POSITION") => None,
-            _ => Some(Command::NoCommand),
+            _ => Some(Command::Noise),
         };
         parsed.unwrap_or(Command::Damaged)
     }

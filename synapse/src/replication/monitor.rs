@@ -143,7 +143,7 @@ impl Monitor {
     /// Takes in one line, and returns the losses that it shows and the stalls that it ends.
     pub fn hear(&mut self, line: &Line) -> Result<Vec<Finding>> {
         let command = line.command();
-        self.commands += u64::from(!matches!(command, Command::NoCommand | Command::Damaged));
+        self.commands += u64::from(!matches!(command, Command::Noise | Command::Damaged));
         let name = match command {
             Command::Row { stream, .. } | Command::Position { stream, .. } => stream,
             Command::Gap => return Ok(self.finish()),
@@ -151,7 +151,7 @@ impl Monitor {
                 self.damaged.get_or_insert((0, line.number)).0 += 1;
                 ""
             }
-            Command::Other | Command::NoCommand => "",
+            Command::Other | Command::Noise => "",
         };
         line.ms.into_iter().for_each(|now| self.tick(now));
         let Some(stream) = STREAMS.iter().find(|stream| stream.name == name) else { return Ok(Vec::new()) };

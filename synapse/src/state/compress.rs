@@ -1,10 +1,12 @@
 //! Storing one room's states in fewer rows, beside a running Synapse.
 
+use std::time::Duration;
+
 use plimsoll_spec::room::{Forest, HopLimit, Plan, Step};
 use serde::Serialize;
 
 use super::forest::{Deltas, Texts, forest_of};
-use super::{group, ids};
+use super::{group, ids, now};
 use crate::database::{Repair, Show, values};
 use crate::{Error, Result};
 
@@ -12,6 +14,8 @@ const GROUPS_AT_ONCE: usize = 100;
 const ROWS_AT_ONCE: usize = 20_000;
 /// How often a plan is made anew because Synapse has spoilt it, and how often a step that met a lock is tried.
 const TRIES: usize = 5;
+/// An older mark was left by a process that died. Storing a group anew would do it no harm in any case.
+const LONGEST_FLIGHT_MS: i64 = 3_600_000;
 
 /// What compressing a room did, or would do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -42,10 +46,9 @@ impl Repair {
             if groups.is_empty() {
                 return Err(Error::Unsuitable(format!("the database has no state of room {room:?}")));
             }
+            self.refuse_if_purging(room).await?;
             // A group that is in flight is left alone, and with it all that are newer.
-            let in_flight = "SELECT min(id) FROM state_groups_persisting JOIN state_groups ON id = state_group WHERE room_id = $1";
-            let in_flight =
-                self.database.number(in_flight, values![room]).await?.filter(|_| self.database.is_postgres());
+            let in_flight = self.lowest_in_flight(room).await?;
             groups.retain(|&id| in_flight.is_none_or(|lowest| id < lowest));
             let mut forest = match self.load(&groups, &mut texts, show).await {
                 // Synapse's own purge may have come between two pages.
@@ -56,7 +59,7 @@ impl Repair {
 
             let plan = Plan::compress(&forest, HopLimit::default()).in_batches(&forest, ROWS_AT_ONCE);
             let is_done = self.follow(room, plan, &mut forest, &mut texts, show).await?;
-            if is_done && in_flight.is_none() || tries_left == 0 {
+            if is_done || tries_left == 0 {
                 let (groups, rows_after, hops_after) =
                     (forest.groups().len(), forest.rows(), forest.longest_chain());
                 let is_complete = is_done && in_flight.is_none();
@@ -72,6 +75,20 @@ impl Repair {
             }
         }
         Err(Error::Contended)
+    }
+
+    /// A mark lasts for one write, so this waits a little for a moment without any.
+    async fn lowest_in_flight(&self, room: &str) -> Result<Option<i64>> {
+        let find = "SELECT min(id) FROM state_groups_persisting JOIN state_groups ON id = state_group WHERE room_id = $1 AND inserted_ts > $2";
+        let mut lowest = None;
+        for _ in (0..40).filter(|_| self.database.is_postgres()) {
+            lowest = self.database.number(find, values![room, now() - LONGEST_FLIGHT_MS]).await?;
+            if lowest.is_none() {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(lowest)
     }
 
     async fn load(&self, groups: &[i64], texts: &mut Texts, show: Show<'_>) -> Result<Forest<u32, u32>> {
@@ -137,9 +154,10 @@ impl Repair {
         let locked = database
             .execute("UPDATE state_groups SET event_id = event_id WHERE id IN $1", values![&involved])
             .await?;
-        let in_flight = "SELECT 1 FROM state_groups_persisting WHERE state_group IN $1";
+        let in_flight = "SELECT 1 FROM state_groups_persisting WHERE state_group IN $1 AND inserted_ts > $2";
         if locked != involved.len() as u64
-            || database.is_postgres() && database.exists(in_flight, values![&groups]).await?
+            || database.is_postgres()
+                && database.exists(in_flight, values![&groups, now() - LONGEST_FLIGHT_MS]).await?
         {
             return Err(Error::Contended);
         }

@@ -11,10 +11,11 @@ mod report;
 
 pub use compress::Compressed;
 pub use orphans::Orphans;
+use plimsoll_spec::room::Group;
 pub use report::{Report, RoomReport};
 
-use crate::Result;
 use crate::database::{Repair, values};
+use crate::{Error, Result};
 
 impl Repair {
     /// The rooms that have state groups, from the one with the most.
@@ -33,15 +34,28 @@ impl Repair {
         Ok(groups)
     }
 
+    /// Synapse deletes a room's state in one transaction, which would begin again if a row changed under it.
+    async fn refuse_if_purging(&self, room: &str) -> Result<()> {
+        let find = "SELECT 1 FROM scheduled_tasks WHERE resource_id = $1 AND status = 'active' AND action LIKE '%purge_room'";
+        let is_purging =
+            self.applies && self.database.is_postgres() && self.database.exists(find, values![room]).await?;
+        if is_purging { Err(Error::Contended) } else { Ok(()) }
+    }
+
     pub(crate) async fn has_room(&self, room: &str) -> Result<bool> {
         self.database.exists("SELECT 1 FROM rooms WHERE room_id = $1", values![room]).await
     }
 }
 
-fn group(id: i64) -> plimsoll_spec::room::Group {
-    plimsoll_spec::room::Group(id.cast_unsigned())
+/// In milliseconds, as Synapse stores times.
+fn now() -> i64 {
+    crate::replication::Subscription::now().cast_signed()
 }
 
-fn ids(groups: impl IntoIterator<Item = plimsoll_spec::room::Group>) -> Vec<i64> {
+fn group(id: i64) -> Group {
+    Group(id.cast_unsigned())
+}
+
+fn ids(groups: impl IntoIterator<Item = Group>) -> Vec<i64> {
     groups.into_iter().map(|group| group.0.cast_signed()).collect()
 }

@@ -1,9 +1,10 @@
 //! Removing the groups that nothing needs, and what Synapse's deletion of a room leaves behind.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::Serialize;
 
+use super::now;
 use super::outline::Outline;
 use crate::database::{Repair, Show, values};
 use crate::{Error, Result};
@@ -53,6 +54,8 @@ pub struct Orphans {
 pub(super) struct Ages {
     in_live_rooms: i64,
     in_deleted_rooms: i64,
+    /// The time before which a thing is old enough.
+    then: i64,
 }
 
 impl Repair {
@@ -85,39 +88,60 @@ impl Repair {
             let problem = "no event uses any of the latest state groups, so this database seems not to be the one with the events";
             return Err(Error::Unsuitable(problem.into()));
         }
+        let then = now().saturating_sub(min_age.as_millis().try_into().unwrap_or(i64::MAX));
         if min_age.is_zero() || !self.database.is_postgres() {
-            return Ok(Ages { in_live_rooms: i64::MAX, in_deleted_rooms: i64::MAX });
+            // Beside stale or empty main tables, each newer room would pass for a deleted one.
+            let beyond = self
+                .database
+                .number("SELECT count(*) FROM state_groups WHERE id > $1", values![last_used])
+                .await?;
+            let in_deleted_rooms =
+                if last_used == 0 || beyond > Some(MOST_IN_FLIGHT) { last_used } else { i64::MAX };
+            return Ok(Ages { in_live_rooms: i64::MAX, in_deleted_rooms, then: i64::MAX });
         }
-        let then =
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(min_age).as_millis() as i64;
-        let read = "SELECT max(state_group) FROM event_to_state_groups
-                    JOIN (SELECT event_id FROM events WHERE received_ts <= $1 ORDER BY stream_ordering DESC LIMIT 10000) old USING (event_id)";
-        Ok(Ages {
-            in_live_rooms: self.database.number(read, values![then]).await?.unwrap_or(0),
-            in_deleted_rooms: last_used,
-        })
+        // An outlier, and an event of a partly joined room, get their groups long after they came.
+        let read = "SELECT max(state_group) FROM event_to_state_groups JOIN (
+                        SELECT event_id, room_id FROM events WHERE received_ts <= $1 ORDER BY stream_ordering DESC LIMIT 10000
+                    ) old USING (event_id)
+                    WHERE NOT EXISTS (SELECT FROM ex_outlier_stream WHERE event_id = old.event_id)
+                      AND NOT EXISTS (SELECT FROM un_partial_stated_event_stream WHERE event_id = old.event_id)
+                      AND NOT EXISTS (SELECT FROM partial_state_rooms WHERE room_id = old.room_id)";
+        let in_live_rooms = self.database.number(read, values![then]).await?.unwrap_or(0);
+        Ok(Ages { in_live_rooms, in_deleted_rooms: last_used, then })
     }
 
     /// The groups of `room` that may go.
     pub(super) async fn orphans_in(&self, room: &str, outline: &Outline, ages: Ages) -> Result<Vec<i64>> {
         let mut last_judged =
             if self.has_room(room).await? { ages.in_live_rooms } else { ages.in_deleted_rooms };
+        if !self.database.is_postgres() {
+            return Ok(outline.unneeded(|id| id > last_judged));
+        }
         // Synapse keeps the resolved state of a fork in memory, for the next event to use however late it comes.
         let tips = self
             .database
             .number("SELECT count(*) FROM event_forward_extremities WHERE room_id = $1", values![room])
             .await?;
-        if tips > Some(1) && self.database.is_postgres() {
+        if tips > Some(1) {
             last_judged = last_judged.min(outline.used.last().map_or(0, |group| group.0.cast_signed()));
         }
-        Ok(outline.unneeded(|id| id > last_judged))
+        // While it fetches a room's full state, it marks no group as in flight.
+        if self.database.exists("SELECT 1 FROM partial_state_rooms WHERE room_id = $1", values![room]).await?
+        {
+            last_judged = 0;
+        }
+        // It renews this mark when it is about to use a group again.
+        let renewed = "SELECT id FROM state_groups_pending_deletion JOIN state_groups ON id = state_group
+                       WHERE room_id = $1 AND insertion_ts > $2 AND EXISTS (SELECT FROM rooms WHERE room_id = $1) ORDER BY id";
+        let renewed = self.database.rows(renewed, values![room, ages.then], |row| row.number(0)).await?;
+        Ok(outline.unneeded(|id| id > last_judged || renewed.binary_search(&id).is_ok()))
     }
 
     /// Without a room, the remnants.
     async fn clear_room(&self, room: Option<&str>, ages: Ages, found: &mut Orphans) -> Result<()> {
         'plans: for _ in 0..TRIES {
             let groups = match room {
-                Some(room) => self.groups_of(room).await?,
+                Some(room) => self.refuse_if_purging(room).await.and(self.groups_of(room).await)?,
                 None => self.remnants().await?,
             };
             let outline = self.outline(&groups).await?;

@@ -100,6 +100,8 @@ impl Repair {
             };
             match measure.await {
                 Err(problem) if problem.is_of_one_room() => found.damage = Some(problem.to_string()),
+                // It has been deleted meanwhile.
+                Err(crate::Error::Unsuitable(_)) => continue,
                 result => result?,
             }
             rooms.extend((found.rows_compressed.is_some() || found.damage.is_some()).then_some(found));

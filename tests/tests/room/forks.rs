@@ -47,6 +47,13 @@ async fn events_from_elsewhere_fork_a_room_and_the_next_send_joins_them(site: Si
     assert_eq!(room.event(&joined).await.unwrap().unwrap().event.prev_events, ["left", "right"]);
     assert!(room.state_after(&joined).await.unwrap().iter().eq(both));
     assert_eq!(history(&room).await.len(), 4);
+
+    // This process still has the branches in memory when another has joined them.
+    room.receive((1..200).map(|number| remote(&number.to_string(), None, &["root"])).collect())
+        .await
+        .unwrap();
+    site.process("").await.get("lobby").await.unwrap().send(say("all")).await.unwrap();
+    room.receive(vec![remote("one more", None, &["root"])]).await.unwrap();
 }
 
 async fn no_set_of_states_is_resolved_twice(site: Site) {

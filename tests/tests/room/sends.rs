@@ -10,6 +10,7 @@ on_both_stores!(
     three_processes_never_fork_a_room_and_subscribers_get_each_event_in_order,
     a_retried_send_is_stored_once,
     a_builder_sees_the_state_just_before_its_event,
+    a_slow_builder_gets_its_turn_beside_a_busy_process,
     a_full_queue_pushes_back_and_holds_up_no_other_room,
     builders_that_overlap_fork_the_room,
     bad_events_are_refused_alone_and_odd_text_stays_text,
@@ -72,7 +73,9 @@ async fn a_retried_send_is_stored_once(site: Site) {
     assert!(other.send_with(async |_| Ok(say("built").transaction("t"))).await.unwrap().is_repeat);
     assert!(matches!(one.send(say("other words").transaction("t")).await, Err(Error::KeyReused(_))));
     assert!(!one.send(Draft::message("bob", "text", json!("hi")).transaction("t")).await.unwrap().is_repeat);
-    assert_eq!(history(&one).await.len(), 2);
+    let place = Draft::message("ada", "place", json!(51.248_178_375_505_404)).transaction("float");
+    assert_eq!(one.send(place.clone()).await.unwrap().id, other.send(place).await.unwrap().id);
+    assert_eq!(history(&one).await.len(), 3);
 }
 
 async fn a_builder_sees_the_state_just_before_its_event(site: Site) {
@@ -94,6 +97,19 @@ async fn a_builder_sees_the_state_just_before_its_event(site: Site) {
     let (panicked, beside) =
         tokio::join!(one.send_with(async |_| panic!("on purpose")), one.send(say("unharmed")));
     assert!(matches!(panicked, Err(Error::NotSent(_))) && beside.is_ok());
+}
+
+async fn a_slow_builder_gets_its_turn_beside_a_busy_process(site: Site) {
+    let slow = site.process("").await.create("lobby").await.unwrap();
+    let busy = site.process("").await.get("lobby").await.unwrap();
+    let ponder = async |_| {
+        sleep(Duration::from_millis(1100)).await;
+        Ok(say("at last"))
+    };
+    tokio::select! {
+        sent = slow.send_with(ponder) => drop(sent.unwrap()),
+        () = until(async || busy.send(say("again")).await.is_err()) => panic!(),
+    }
 }
 
 async fn a_full_queue_pushes_back_and_holds_up_no_other_room(site: Site) {
@@ -150,6 +166,7 @@ async fn bad_events_are_refused_alone_and_odd_text_stays_text(site: Site) {
         (set("nul\0", ""), "state key"),
         (Draft::message("ada", "", json!(1)), "type"),
         (Draft::message("ada", "text", deep), "nested"),
+        (Draft::message("ada", "text", json!({"$serde_json::private::RawValue": 1})), "no key may begin"),
     ] {
         let (good, bad) = tokio::join!(room.send(set(odd, format!("{odd}\0"))), room.send(draft));
         assert!(bad.as_ref().is_err_and(|error| error.to_string().contains(cause)), "{bad:?}");
@@ -157,7 +174,7 @@ async fn bad_events_are_refused_alone_and_odd_text_stays_text(site: Site) {
     }
     let state = site.process("").await.get(odd).await.unwrap().state().await.unwrap();
     assert_eq!(state.event("note", odd).await.unwrap().unwrap().content, format!("{odd}\0"));
-    assert_eq!(history(&room).await.len(), 5);
+    assert_eq!(history(&room).await.len(), 6);
 }
 
 async fn an_evicted_process_joins_again(site: Site) {

@@ -153,6 +153,7 @@ fn repairs_beside_a_running_server_change_no_state_and_survive_kills() {
     beside_sends(&user, &other, || {
         postgres.sql(&growth::copies_of(&user.say(&doomed), 6000));
         (0..20).for_each(|key| _ = user.note(&doomed, key % 3));
+        postgres.sql(&format!("INSERT INTO sliding_sync_joined_rooms_to_recalculate VALUES ('{doomed}')"));
         let (flags, events_left) =
             (format!("{doomed} --apply --token-file token"), format!("events WHERE room_id = '{doomed}'"));
         assert!(site.run("delete-room", &doomed).ok().contains("1 local member, and is not blocked"));

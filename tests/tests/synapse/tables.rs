@@ -179,6 +179,9 @@ fn only_what_nothing_needs_is_an_orphan() {
             std::slice::from_ref(&expected)
         );
     }
+    connection.execute_batch("DELETE FROM rooms; DELETE FROM event_to_state_groups").unwrap();
+    // With its main tables empty, this may be the wrong half of a server's two databases.
+    assert_eq!(json_lines(&shell.run("synapse state orphans db --json").ok())[0]["of_deleted_rooms"], 0);
     let left = "SELECT (SELECT group_concat(state_group) FROM state_groups_state), (SELECT group_concat(stream_id) FROM current_state_delta_stream)";
     assert_eq!(
         connection.query_one(left, [], |row| <(String, String)>::try_from(row)).unwrap(),

@@ -8,6 +8,9 @@ use plimsoll_synapse::replication::{Standing, Subscription};
 use tokio::net::TcpListener;
 use tokio::sync::watch::Receiver;
 
+/// The values of one stream, each perhaps of one writer.
+type Samples<'a> = Vec<(Option<&'a String>, String)>;
+
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub standings: Vec<Standing>,
@@ -39,7 +42,7 @@ impl Snapshot {
                 .iter()
                 .for_each(|(labels, value)| _ = writeln!(page, "plimsoll_synapse_{name}{labels} {value}"));
         };
-        let each = |samples: &dyn Fn(&Standing) -> Vec<(Option<&String>, String)>| {
+        let each = |samples: &dyn Fn(&Standing) -> Samples| {
             let labelled = |standing: &Standing| -> Vec<_> {
                 samples(standing)
                     .into_iter()

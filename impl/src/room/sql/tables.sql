@@ -8,11 +8,11 @@ CREATE TABLE plimsoll.rooms (
     hop_limit     bigint NOT NULL,
     last          bigint NOT NULL,     -- the number of its last event
     head          text NOT NULL,       -- JSON
-    waiting       bigint NOT NULL DEFAULT 0,  -- how often another process has lost the race for the head
+    waiting       bigint NOT NULL DEFAULT 0,  -- milliseconds of pause that the loser of a race for the head asks for
     layout        bigint NOT NULL DEFAULT 0,  -- rises with each transaction of a planner
     horizon       bigint NOT NULL DEFAULT 0,
     settled       bigint NOT NULL DEFAULT 0,  -- no purge needs to look at the events up to here again
-    is_tidy       bigint NOT NULL DEFAULT 1,  -- no purge has been cut short
+    chore         bigint NOT NULL DEFAULT 0,  -- what a purge has left: 1 to retire groups, 2 to plan as well
     expire_through bigint,             -- its retention: a position,
     expire_ms     bigint,              -- an age,
     expire_force  bigint,              -- and whether to pass cursors; null without retention

@@ -1,7 +1,7 @@
 //! Storing, finding and expiring events.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use plimsoll_spec::room::{AuthGraph, Commit, Group, Horizon, Number};
 use plimsoll_spec::stream::{Id, IdSet, Millis, Page};
@@ -52,13 +52,13 @@ impl Tables {
 }
 
 impl RoomTables {
-    /// Returns the events' IDs, and how often another process has lost to this one.
+    /// Returns the events' IDs, and the pause that another process has asked for.
     pub async fn commit(
         &self,
         commit: &Commit<Key, Reference>,
         events: &[NewEvent],
         resolutions: &[(BTreeSet<Group>, Group)],
-    ) -> Result<(IdSet, u32)> {
+    ) -> Result<(IdSet, Duration)> {
         let advance = "UPDATE plimsoll.rooms SET last = $3, head = $4, waiting = 0 WHERE key = $1 AND last = $2 RETURNING key";
         let mut script = vec![
             sql!("SELECT waiting FROM plimsoll.rooms WHERE key = $1", self.key),
@@ -102,7 +102,7 @@ impl RoomTables {
         }
         let (ids, answers) = self.all.node.append(events.len(), script).await?;
         let waiting = answers.first().and_then(|rows| rows.first()?.nullable(0)?.try_into().ok());
-        Ok((ids, waiting.unwrap_or(0)))
+        Ok((ids, Duration::from_millis(waiting.unwrap_or(0))))
     }
 
     /// `room + 0` keeps the planner from scanning the room by its primary key.
@@ -180,7 +180,7 @@ impl RoomTables {
         detached: &[Number],
     ) -> Result<()> {
         let advance = "UPDATE plimsoll.rooms SET horizon = CASE WHEN horizon > $2 THEN horizon ELSE $2 END, settled = $3,
-                       is_tidy = 0, layout = layout + 1 WHERE key = $1 RETURNING key";
+                       chore = CASE chore WHEN 0 THEN 1 ELSE chore END WHERE key = $1 RETURNING key";
         let [deleted, detached] = [deleted, detached].map(|events| list(events.iter().map(|event| event.0)));
         let script = [
             sql!(advance, self.key, horizon.0, settled).required(),

@@ -81,7 +81,7 @@ impl RoomTables {
 
     /// Retires those of `groups` that no event beyond the horizon has come to use.
     pub async fn retire(&self, groups: &[Group], horizon: Horizon) -> Result<()> {
-        let lock = "UPDATE plimsoll.rooms SET layout = layout + 1, is_tidy = 0 WHERE key = $1 RETURNING key";
+        let lock = "UPDATE plimsoll.rooms SET layout = layout + 1, chore = 2 WHERE key = $1 RETURNING key";
         let retire = "UPDATE plimsoll.room_groups SET is_retired = 1, version = version + 1
                       WHERE room = $1 AND id IN $2 AND last_use <= $3";
         let forget = "DELETE FROM plimsoll.room_resolutions WHERE room = $1 AND id IN $2 AND
@@ -102,7 +102,7 @@ impl RoomTables {
         layout: i64,
         last_known: Option<Group>,
     ) -> Result<()> {
-        let lock = "UPDATE plimsoll.rooms SET layout = layout + 1, is_tidy = 0 WHERE key = $1 AND layout = $2 RETURNING key";
+        let lock = "UPDATE plimsoll.rooms SET layout = layout + 1, chore = 2 WHERE key = $1 AND layout = $2 RETURNING key";
         let no_later =
             "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM plimsoll.room_groups WHERE room = $1 AND id > $2)";
         let rewrite = "INSERT INTO plimsoll.room_groups (room, last_use, id, parent, clock) SELECT $1, 0, EACH WHERE true
@@ -121,10 +121,10 @@ impl RoomTables {
         self.all.node.write(script).await.map(drop)
     }
 
-    /// Notes that a purge has ended, if the room still has this `layout`.
-    pub async fn mark_tidy(&self, layout: i64) -> Result<()> {
-        let mark = "UPDATE plimsoll.rooms SET is_tidy = 1 WHERE key = $1 AND layout = $2 RETURNING key";
-        self.all.write([sql!(mark, self.key, layout).required()]).await.map(drop)
+    /// Notes that a purge to `horizon` has ended, if the room still has this `layout`.
+    pub async fn mark_tidy(&self, layout: i64, horizon: Horizon) -> Result<()> {
+        let mark = "UPDATE plimsoll.rooms SET chore = CASE horizon WHEN $3 THEN 0 ELSE 1 END WHERE key = $1 AND layout = $2 RETURNING key";
+        self.all.write([sql!(mark, self.key, layout, horizon.0).required()]).await.map(drop)
     }
 
     /// A commit's part in these tables. Versions only rise, so their sum shows whether one has.

@@ -5,6 +5,7 @@ pub mod events;
 pub mod groups;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::room::{Group, HopLimit, Horizon, Number};
@@ -45,8 +46,18 @@ pub struct Summary {
     pub layout: i64,
     pub horizon: Horizon,
     pub settled: Number,
-    pub is_tidy: bool,
+    pub chore: Chore,
     pub retention: Option<Trim>,
+}
+
+/// What a purge has left to do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chore {
+    None,
+    /// Events have expired, so groups may be unused.
+    Retire,
+    /// Groups have been retired or rewritten.
+    Plan,
 }
 
 impl Tables {
@@ -95,7 +106,7 @@ impl Tables {
 
     /// The rooms that have retention, or whose last purge was cut short.
     pub async fn in_need_of_upkeep(&self) -> Result<Vec<RoomTables>> {
-        let find = "SELECT key, name FROM plimsoll.rooms WHERE stream = $1 AND (expire_force IS NOT NULL OR is_tidy = 0)";
+        let find = "SELECT key, name FROM plimsoll.rooms WHERE stream = $1 AND (expire_force IS NOT NULL OR chore > 0)";
         let [rows] = self.read([sql!(find, self.stream)]).await?;
         rows.iter().map(|row| Ok(self.room(row.number(0)?, row.text(1)?.parse()?))).collect()
     }
@@ -107,7 +118,8 @@ impl Tables {
 
 impl RoomTables {
     pub async fn summary(&self) -> Result<Summary> {
-        let read = "SELECT head, hop_limit, layout, horizon, settled, is_tidy, expire_through, expire_ms, expire_force
+        let read =
+            "SELECT head, hop_limit, layout, horizon, settled, chore, expire_through, expire_ms, expire_force
                     FROM plimsoll.rooms WHERE key = $1";
         let [rows] = self.all.read([sql!(read, self.key)]).await?;
         let row = rows.first().ok_or_else(|| self.is_gone())?;
@@ -124,7 +136,11 @@ impl RoomTables {
             layout: row.number(2)?,
             horizon: Horizon(Number(row.count(3)?)),
             settled: Number(row.count(4)?),
-            is_tidy: row.number(5)? != 0,
+            chore: match row.number(5)? {
+                0 => Chore::None,
+                1 => Chore::Retire,
+                _ => Chore::Plan,
+            },
             retention,
         })
     }
@@ -141,12 +157,12 @@ impl RoomTables {
     }
 
     /// Asks the process that keeps winning the race for the head to pause.
-    pub async fn ask_for_a_turn(&self, losses: u32) -> Result<()> {
-        let ask = sql!(
-            "UPDATE plimsoll.rooms SET waiting = $2 WHERE key = $1 AND waiting < $2",
-            self.key,
-            u64::from(losses)
-        );
+    pub async fn ask_for_a_turn(&self, pause: Duration) -> Result<()> {
+        if pause.is_zero() {
+            return Ok(());
+        }
+        let ask = "UPDATE plimsoll.rooms SET waiting = $2 WHERE key = $1 AND waiting < $2";
+        let ask = sql!(ask, self.key, Millis::from(pause).get());
         match self.all.write([ask]).await {
             Ok(_) | Err(Error::Conflict(_)) => Ok(()),
             Err(error) => Err(error),
