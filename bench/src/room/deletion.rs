@@ -70,6 +70,12 @@ pub async fn delete(url: &str) -> Result<()> {
 
 async fn delete_with_kills(url: &str, rooms: &Rooms, events: u64) -> Result<()> {
     for life in 1..=KILLS + 1 {
+        if !rooms.list().await?.iter().any(|room| room.name.as_str() == ROOM) {
+            // A small room can go between two looks.
+            ensure!(life > 2, "the deletion ended before its first kill");
+            eprintln!("note: the deletion ended after {} kills", life - 2);
+            break;
+        }
         let mut deleter = Process(Command::new(std::env::current_exe()?).args(["--delete", url]).spawn()?);
         let is_due = async || {
             let deleted = rooms.list().await?.iter().find_map(|room| room.deleted_rows);
@@ -78,10 +84,7 @@ async fn delete_with_kills(url: &str, rooms: &Rooms, events: u64) -> Result<()> 
         while deleter.is_running() && !is_due().await? {
             sleep(Duration::from_millis(20)).await;
         }
-        ensure!(
-            deleter.is_running() || life > KILLS && deleter.0.wait()?.success(),
-            "deleter {life} ended by itself"
-        );
+        ensure!(deleter.is_running() || deleter.0.wait()?.success(), "deleter {life} failed");
     }
     Ok(())
 }
@@ -130,7 +133,10 @@ async fn beside_others(
     };
     let watch = async {
         let (client, mut longest) = (connect(url).await?, 0.0_f64);
-        let age = "SELECT date_part('epoch', max(clock_timestamp() - xact_start)) * 1000 FROM pg_stat_activity WHERE application_name = 'deleter'";
+        // An idle listener shows its last statement's time while it takes a notification.
+        let age =
+            "SELECT date_part('epoch', max(clock_timestamp() - xact_start)) * 1000 FROM pg_stat_activity 
+                   WHERE application_name = 'deleter' AND state <> 'idle'";
         let age = client.prepare(age).await?;
         while goes_on(5).await {
             longest = longest.max(client.query_one(&age, &[]).await?.get::<_, Option<f64>>(0).unwrap_or(0.0));

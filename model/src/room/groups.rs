@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use plimsoll_spec::room::{
-    Commit, Delta, Forest, Group, Head, HopLimit, Horizon, Invariant, Number, Plan, Rolling, Step, Unused,
+    Commit, Delta, Group, Head, HopLimit, Horizon, Invariant, Number, Plan, Rolling, Step, Unused,
 };
 
 use super::Mutant;
 use super::machine::{Machine, Moves};
+use super::mutant::snapshot_survivors;
 use super::table::{Pairs, Table, Truth, in_words};
 use crate::shared::Shared;
 
@@ -321,23 +322,6 @@ impl State {
         }
         Phase::Done
     }
-}
-
-/// The purge of the mutant `survivor-snapshots`: each survivor whose parent goes gets its whole state.
-pub fn snapshot_survivors<K: Ord + Clone, V: Clone>(
-    forest: &Forest<K, V>,
-    survives: impl Fn(Group) -> bool,
-) -> Vec<Step<K, V>> {
-    let orphaned = forest
-        .groups()
-        .iter()
-        .filter(|&(&group, delta)| survives(group) && !delta.parent.is_none_or(&survives));
-    let snapshot = |(&group, _)| Step {
-        rewrites: [(group, Delta { parent: None, rows: forest.state(group), clock: 0 })].into(),
-        ..Step::default()
-    };
-    let removals = forest.groups().keys().copied().filter(|&group| !survives(group)).collect();
-    orphaned.map(snapshot).chain([Step { removals, ..Step::default() }]).collect()
 }
 
 fn split(step: &Step<u8, u8>) -> [Step<u8, u8>; 2] {

@@ -14,8 +14,7 @@ mod table;
 mod world;
 
 pub use check::{Report, check};
-pub use groups::snapshot_survivors;
 pub(crate) use machine::State;
-pub use mutant::Mutant;
+pub use mutant::{Mutant, snapshot_survivors};
 pub use run::{Run, RunError, Violation};
 pub use world::World;

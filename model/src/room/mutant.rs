@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plimsoll_spec::room::Invariant;
+use plimsoll_spec::room::{Delta, Forest, Group, Invariant, Step};
 
 use super::World;
 
@@ -67,4 +67,21 @@ impl fmt::Display for Mutant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
+}
+
+/// The purge of the mutant `survivor-snapshots`: each survivor whose parent goes gets its whole state.
+pub fn snapshot_survivors<K: Ord + Clone, V: Clone>(
+    forest: &Forest<K, V>,
+    survives: impl Fn(Group) -> bool,
+) -> Vec<Step<K, V>> {
+    let orphaned = forest
+        .groups()
+        .iter()
+        .filter(|&(&group, delta)| survives(group) && !delta.parent.is_none_or(&survives));
+    let snapshot = |(&group, _)| Step {
+        rewrites: [(group, Delta { parent: None, rows: forest.state(group), clock: 0 })].into(),
+        ..Step::default()
+    };
+    let removals = forest.groups().keys().copied().filter(|&group| !survives(group)).collect();
+    orphaned.map(snapshot).chain([Step { removals, ..Step::default() }]).collect()
 }

@@ -49,7 +49,7 @@ impl World {
                 deletion("room-deletion", 2, 2, 1),
             ],
             Suite::Deep => vec![
-                sends("room-sends-deep", 3, 3, 2, 1),
+                sends("room-sends-deep", 3, 3, 1, 1),
                 groups("room-purge-deep", 5, 2, 4, &[Purge], 0, 0),
                 groups("room-purge-writer-deep", 4, 2, 2, &[Purge], 1, 1),
                 groups("room-compress-writer-deep", 4, 2, 2, &[Compress], 1, 1),

@@ -10,7 +10,7 @@ use std::time::Duration;
 const FEWEST_ROWS: u32 = 100;
 const MOST_ROWS: u32 = 2000;
 /// A batch that takes longer is halved, and one that takes under half of it grows.
-const BATCH_TIME: Duration = Duration::from_millis(20);
+const BATCH_TIME: Duration = Duration::from_millis(8);
 
 /// One table's turn. Tables are cleared in the order of their stages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

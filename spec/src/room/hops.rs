@@ -4,7 +4,8 @@
 //! the limit takes the place of one link of its chain, and repeats the rows from there on. Each link is *due* at the
 //! clock of its making plus its rows; the first that is due gives way, and the clock moves on to then. So small
 //! links merge often and large ones seldom, and with 100 hops a row is stored at most three times in the first
-//! 170,000 groups. This is the rule Greedy-Dual of Mathieu, Rajaraman, Young and Yousefi (SODA 2021).
+//! 170,000 groups. It is the problem of merging an LSM tree with a bound on its components: see Mathieu, Rajaraman,
+//! Young and Yousefi, *Competitive Data-Structure Dynamization*.
 
 /// The most hops from a group to its snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

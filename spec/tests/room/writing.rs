@@ -73,7 +73,7 @@ fn a_batch_of_a_deletion_fits_itself_to_its_time() {
         rows
     };
     assert_eq!(
-        [(21, 1), (15, 9), (9, 1), (1, 50), (99, 50)].map(|(time, rounds)| rows_after(time, rounds)),
+        [(9, 1), (6, 9), (3, 1), (1, 50), (99, 50)].map(|(time, rounds)| rows_after(time, rounds)),
         [200, 200, 250, 2000, 100]
     );
 }

@@ -107,7 +107,8 @@ impl Repair {
                 Ok(count) => {
                     // Only a batch that finds nothing shows that a table is clear.
                     sweep.ended(task, if count == 0 { 0 } else { rows.into() });
-                    sweep.pace(started.elapsed() / 4);
+                    // Each event has rows in a dozen tables, so these batches may take longer.
+                    sweep.pace(started.elapsed() / 10);
                     (done, failures) = (done + if STAGES[3..].contains(&table) { count } else { 0 }, 0);
                 }
                 Err(Error::Contended) if failures < TRIES => {

@@ -145,3 +145,20 @@ async fn tls_verifies_as_much_as_its_mode_says() {
         }
     }
 }
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn a_store_of_the_first_schema_is_migrated_whole() {
+    let (server, script) = (PostgresServer::start(), Postgres::options().migration_sql().unwrap());
+    let first = script.split("IF (SELECT version FROM \"plimsoll\".version) < 2").next().unwrap();
+    let fill = "SELECT plimsoll.open_stream('orders', 7, 1, 1); SELECT setval(sequence, 2) FROM plimsoll.streams;
+                INSERT INTO plimsoll.log (stream, id, incarnation, writer, data) SELECT key, 2, 1, 'a', 'old' FROM plimsoll.streams";
+    let client = plimsoll_servers::connect(&server.url()).await.unwrap();
+    client.batch_execute(&format!("{first} END $migration$; COMMIT; {fill}")).await.unwrap();
+    assert_eq!(server.sql("SELECT version FROM plimsoll.version"), "1");
+
+    let db = plimsoll::connect(&server.url()).await.unwrap();
+    let writer = db.writer("orders", "b").await.unwrap();
+    assert_eq!(writer.reader().read(Position::BEGINNING).await.unwrap().entries[0].data, b"old");
+    room::Rooms::open(&db, "chat", Default::default()).await.unwrap().create("lobby").await.unwrap();
+}

@@ -1,7 +1,6 @@
 //! One real cluster, with three persisters. It is slow to start, so one test takes it through each trouble.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use plimsoll_servers::{PostgresServer, RedisServer, Synapse, User};
@@ -80,6 +79,7 @@ impl Cluster {
 
     fn a_paused_persister_is_named(&mut self, watch: &mut Running) {
         self.user.say(&self.rooms["p3"]);
+        self.wait_until_heard(watch);
         self.synapse.processes.get_mut("p3").unwrap().signal(Signal::SIGSTOP);
         let hole: i64 = self.postgres.sql("SELECT nextval('events_stream_seq')").parse().unwrap();
         let since = self.sync(None)["next_batch"].as_str().unwrap().to_owned();
@@ -138,10 +138,10 @@ impl Cluster {
         let held = self.postgres.sql("SELECT last_value FROM events_stream_seq");
         self.synapse.stop("p3");
         self.synapse.resume("p3");
-        while !token.as_str().unwrap().starts_with(&format!("s{held}_")) {
-            std::thread::sleep(Duration::from_millis(100));
+        until(|| {
             token = self.sync(token.as_str())["next_batch"].clone();
-        }
+            token.as_str().unwrap().starts_with(&format!("s{held}_"))
+        });
         self.postgres.sql("SELECT nextval('released')");
         let (lost, next) = (sending.join().unwrap(), self.user.say(&self.rooms["p1"]));
         let loss: Value =
@@ -150,18 +150,22 @@ impl Cluster {
             (loss["id"].to_string(), &loss["lines"][0]["text"]),
             (held.clone(), &json!(format!("POSITION events p3 {held} {held}")))
         );
-        let synced = self.sync(token.as_str()).to_string();
-        assert!(synced.contains(&next) && !synced.contains(&lost), "{synced}");
+        until(|| self.sync(token.as_str()).to_string().contains(&next));
+        assert!(!self.sync(token.as_str()).to_string().contains(&lost));
     }
 
     fn watching_outlasts_redis(&mut self, watch: &mut Running) {
         assert_eq!(self.redis.command(&["CLIENT", "KILL", "TYPE", "pubsub"]), ":5");
-        while !std::fs::read_to_string(self.shell.path("errors")).unwrap().contains("Listening again") {
-            std::thread::sleep(Duration::from_millis(50));
-        }
+        until(|| std::fs::read_to_string(self.shell.path("errors")).unwrap().contains("Listening again"));
+        // What Synapse announces before it is back itself is lost.
+        until(|| self.redis.command(&["PUBLISH", "example.test", "PING 1"]) == ":5");
         self.user.say(&self.rooms["p2"]);
+        self.wait_until_heard(watch);
+    }
+
+    fn wait_until_heard(&self, watch: &mut Running) {
         let last = self.postgres.sql("SELECT max(stream_ordering) FROM events");
-        watch.until(|line| line.contains(&format!(r#""stream":"events","upto":{last}"#)));
+        watch.until(|line| line.contains(&format!(r#""stream":"events","upto":{last},"#)));
     }
 
     fn status_names_what_stops_a_restart(&mut self) {

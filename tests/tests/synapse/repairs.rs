@@ -139,15 +139,8 @@ fn repairs_beside_a_running_server_change_no_state_and_survive_kills() {
         &format!("/_synapse/admin/v1/purge_history/{room}/{}", events[120]),
         json!({"delete_local_events": true}),
     );
-    while site.admin.call(
-        "GET",
-        &format!("/_synapse/admin/v1/purge_history_status/{}", purge["purge_id"].as_str().unwrap()),
-        Value::Null,
-    )["status"]
-        != "complete"
-    {
-        std::thread::sleep(Duration::from_millis(100));
-    }
+    let status = format!("/_synapse/admin/v1/purge_history_status/{}", purge["purge_id"].as_str().unwrap());
+    until(|| site.admin.call("GET", &status, Value::Null)["status"] == "complete");
     postgres.sql("UPDATE state_groups_pending_deletion SET insertion_ts = 0");
 
     beside_sends(&user, &other, || {
@@ -177,7 +170,10 @@ fn repairs_beside_a_running_server_change_no_state_and_survive_kills() {
                 && user.try_call("POST", &format!("join/{doomed}"), json!({})).is_err()
         );
 
-        postgres.wait_until(&format!("SELECT count(*) = 0 FROM state_groups_pending_deletion JOIN state_groups ON id = state_group WHERE room_id = '{room}'"));
+        let pending = format!(
+            "state_groups_pending_deletion JOIN state_groups ON id = state_group WHERE room_id = '{room}'"
+        );
+        until(|| count(&pending) == 0);
         let snapshots = format!(
             "state_groups WHERE room_id = '{room}' AND NOT EXISTS (SELECT FROM state_group_edges WHERE state_group = id)"
         );
