@@ -179,7 +179,8 @@ async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore + Cl
 
     let is_trimmed =
         |error| matches!(error, Error::Refused(Refusal::Trimmed { trimmed, .. }) if trimmed.get() == 3001);
-    assert!(is_trimmed(entries.skip(1).next().await.unwrap().unwrap_err()));
+    // It had read three pages ahead.
+    assert!(is_trimmed(entries.skip(3).next().await.unwrap().unwrap_err()));
     assert!(is_trimmed(cursor.next_batch().await.unwrap_err()));
     cursor.release().await.unwrap();
     assert!(is_trimmed(reader.relay("slow").run(async |_| Ok::<_, Error>(())).await.unwrap_err()));

@@ -64,7 +64,7 @@ fn the_library_unwraps_positions_only_to_store_or_report_them() {
     let doors = [".get()", "::get)", "Position::new", "Id::new", "i64::from", ".before()", ".distance_to("];
     let (sqlite, postgres) = (
         "sqlite/sql/mod.rs sqlite/sql/cursors.rs sqlite/sql/entries.rs sqlite/script.rs",
-        "postgres/statement.rs",
+        "postgres/statement.rs postgres/entries.rs",
     );
     let allowed = format!("{sqlite} {postgres} metrics.rs status.rs");
     assert_eq!(files_with("impl/src/stream", &doors), allowed.split(' ').map(PathBuf::from).collect());

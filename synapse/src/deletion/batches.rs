@@ -63,12 +63,14 @@ struct Cursor {
 impl Repair {
     /// Whether a sweep is needed.
     pub(super) async fn has_bulk(&self, room: &str) -> Result<bool> {
-        Ok(self
-            .database
-            .exists(&format!("SELECT 1 FROM {} WHERE room_id = $1", STAGES[0]), values![room])
-            .await?
+        Ok(self.database.is_postgres() && self.would_fail_the_purge(room).await?
             || !self.next_events(room, &self.cursor(room).await?, 1).await?.is_empty()
             || !self.unneeded(room).await?.is_empty())
+    }
+
+    /// Synapse may add such a row each time it starts, and a background update of its own then removes it.
+    pub(super) async fn would_fail_the_purge(&self, room: &str) -> Result<bool> {
+        self.database.exists(&format!("SELECT 1 FROM {} WHERE room_id = $1", STAGES[0]), values![room]).await
     }
 
     /// `total` is about how many events and groups there are.

@@ -55,6 +55,14 @@ pub async fn delete_room(location: &Location, api: &AdminApi, room: &str, show: 
         Repair::applying(location).await?.sweep(room, remains.events + remains.groups, show).await?;
     }
     if remains.exists {
+        // On SQLite it has just been started.
+        for _ in 0..30 {
+            if !Repair::dry_run(location).await?.would_fail_the_purge(room).await? {
+                break;
+            }
+            show("Synapse is starting", 0, 1);
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
         api.delete(room, true, || show("Synapse purges the rest", 0, 1)).await?;
     }
     if is_postgres {
