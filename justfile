@@ -34,3 +34,11 @@ mutants *arguments:
 # Do all that CI does
 ci:
     .ci/run
+
+# Fuzz a parser, or each in turn; it needs cargo-fuzz
+fuzz targets="scenario token bus_message trace capture" seconds="600":
+    for target in {{ targets }}; do \
+        mkdir -p target/corpus/$target && \
+        CARGO_PROFILE_RELEASE_LTO=off cargo fuzz run --sanitizer none --features libfuzzer $target \
+            target/corpus/$target fuzz/seeds/$target -- -max_total_time={{ seconds }} -timeout=10 || exit; \
+    done

@@ -4,7 +4,8 @@
 //! against is kept apart, in plain integers.
 //!
 //! ```
-//! use plimsoll_model::stream::{Limits, World, check};
+//! use plimsoll_model::Limits;
+//! use plimsoll_model::stream::{World, check};
 //!
 //! let mut world = World::new("tiny");
 //! world.ids = 2;
@@ -18,7 +19,9 @@ pub mod room;
 mod search;
 mod shared;
 pub mod stream;
+mod text;
 
 pub use explorer::{Explorer, ExplorerError};
-pub use mutant::Mutant;
-pub use search::{Limits, Progress};
+pub use mutant::{Mutant, UnknownMutant};
+pub use search::{Limits, Progress, Suite};
+pub use text::{ScenarioError, read_scenario};

@@ -46,11 +46,17 @@ impl Mutant {
     }
 }
 
+/// No mutant has that name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("no mutant has that name; `plimsoll mutants` lists them")]
+#[non_exhaustive]
+pub struct UnknownMutant;
+
 impl FromStr for Mutant {
-    type Err = stream::UnknownMutant;
+    type Err = UnknownMutant;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        Self::all().find(|mutant| mutant.name() == name).ok_or(stream::UnknownMutant)
+        Self::all().find(|mutant| mutant.name() == name).ok_or(UnknownMutant)
     }
 }
 
@@ -59,3 +65,42 @@ impl fmt::Display for Mutant {
         f.pad(self.name())
     }
 }
+
+/// The mutants of one model, for the `Invariant` that is in scope.
+macro_rules! mutants {
+    ($($variant:ident, $name:literal, $breaks:ident, $mistake:literal;)*) => {
+        /// One rule, broken on purpose.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Mutant {
+            $(#[doc = $mistake] $variant,)*
+        }
+
+        impl Mutant {
+            /// Every mutant.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name, in lowercase with hyphens.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// The invariant under which the checker catches it.
+            pub const fn breaks(self) -> Invariant {
+                match self { $(Self::$variant => Invariant::$breaks,)* }
+            }
+
+            /// What it does wrong, in a sentence.
+            pub const fn mistake(self) -> &'static str {
+                match self { $(Self::$variant => $mistake,)* }
+            }
+        }
+
+        impl std::fmt::Display for Mutant {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+    };
+}
+pub(crate) use mutants;

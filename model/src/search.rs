@@ -8,6 +8,16 @@ use std::time::{Duration, Instant};
 
 use stateright::{Checker, HasDiscoveries, Model};
 
+/// A list of worlds, of streams and of rooms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Suite {
+    /// Minutes. `cargo test` runs it.
+    Quick,
+    /// Wider bounds, within an hour.
+    Deep,
+}
+
 /// When to give up on a world. A run that a limit ended is never called exhaustive.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

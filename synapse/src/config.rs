@@ -12,7 +12,9 @@ use crate::database::Location;
 use crate::streams::Stream;
 use crate::{Error, Result};
 
-const MAX_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 1 << 20;
+/// The parser's time grows with the square of how deep they nest.
+const MAX_BRACKETS: usize = 5000;
 
 /// A homeserver's configuration.
 #[derive(Clone)]
@@ -154,6 +156,11 @@ fn sections_of(file: &Path) -> Result<BTreeMap<String, Value>> {
         Error::Unsuitable(format!("{file:?} is not a Synapse configuration in YAML{line}"))
     };
     let text = read(file)?;
+    if text.matches(['[', '{']).count() > MAX_BRACKETS {
+        return Err(Error::Unsuitable(format!(
+            "{file:?} opens over {MAX_BRACKETS} brackets, so it is no configuration"
+        )));
+    }
     let sections: Option<BTreeMap<String, Value>> =
         serde_norway::from_str(text.trim_start_matches('\u{feff}')).map_err(invalid)?;
     let mut sections = sections.unwrap_or_default();
@@ -166,7 +173,7 @@ fn read(file: &Path) -> Result<String> {
     let size =
         std::fs::File::open(file).and_then(|opened| opened.take(MAX_BYTES + 1).read_to_string(&mut text));
     if size.map_err(|error| Error::File(file.to_owned(), error))? as u64 > MAX_BYTES {
-        return Err(Error::Unsuitable(format!("{file:?} has over 16 MiB, so it is no configuration")));
+        return Err(Error::Unsuitable(format!("{file:?} has over 1 MiB, so it is no configuration")));
     }
     Ok(text)
 }

@@ -1,7 +1,7 @@
 //! The docs run: their scenarios are replayed, and their tables are what the checker finds.
 
-use plimsoll_model::room;
 use plimsoll_model::stream::*;
+use plimsoll_model::{Limits, Suite, room};
 
 const VERIFICATION: &str = include_str!("../../docs/verification.md");
 
@@ -13,7 +13,7 @@ fn row_of(world: &World) -> String {
 #[test]
 fn the_quick_suite_is_exhaustive_and_has_the_pinned_state_counts() {
     let mut wrong_rows = Vec::new();
-    for world in Suite::Quick.worlds() {
+    for world in World::of(Suite::Quick) {
         let report = check(&world, &Limits::default(), |_| {});
         assert_eq!(report.counterexample.map(|found| found.to_string()), None, "{}", world.name);
         assert!(report.exhaustive, "{}", world.name);
@@ -53,7 +53,7 @@ fn the_rooms_worlds_are_exhaustive_and_have_the_pinned_state_counts() {
 
 #[test]
 fn the_deep_suite_has_the_bounds_that_the_page_gives() {
-    for world in Suite::Deep.worlds() {
+    for world in World::of(Suite::Deep) {
         assert!(
             VERIFICATION.contains(&row_of(&world)),
             "docs/verification.md should have:\n{}",

@@ -2,20 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use plimsoll::store::{History, Limit, Store};
 use plimsoll::{Name, Options, Position};
-use plimsoll_model::stream::{Rows, TraceChecker};
-use plimsoll_spec::stream::{Scan, TraceEvent, TraceLine};
+use plimsoll_model::stream::{Rows, Trace, TraceError};
+use plimsoll_spec::stream::Scan;
 
 use crate::Verdict;
 use crate::store::{StoreArgument, on_store};
 use crate::terminal::{printable, thousands};
-
-const MAX_LINE_BYTES: u64 = 16 << 20;
 
 /// Check the traces of a real run against the protocol and the store's rows
 ///
@@ -84,28 +82,27 @@ async fn check_file(
     logs: &mut BTreeMap<Name, (History, Rows)>,
 ) -> Result<Result<usize, String>> {
     ensure!(file.is_file(), "it is not a file");
-    let mut lines = Lines { source: BufReader::new(File::open(file)?.take(length)), number: 0 };
-    // A process that was killed at once leaves an empty file.
-    let Some(first) = lines.next()? else { return Ok(Ok(0)) };
-    let TraceEvent::Start { stream, roster, .. } = first.event else {
-        return Ok(Err("line 1: the start is missing".into()));
+    let trace = match Trace::open(BufReader::new(File::open(file)?.take(length))) {
+        Ok(Some(trace)) => trace,
+        other => return verdict(other.map(|_| 0)),
     };
+    let stream = trace.stream().clone();
     if !logs.contains_key(&stream) {
         logs.insert(stream.clone(), read_log(store, &stream).await?);
     }
     let (history, rows) = &logs[&stream];
     ensure!(
-        *history == roster.history,
+        *history == trace.history(),
         "it was recorded on another store, whose stream {stream} has another history"
     );
+    verdict(trace.check(rows))
+}
 
-    let mut checker = TraceChecker::new(&roster, rows);
-    while let Some(line) = lines.next()? {
-        if let Err(problem) = checker.line(&line) {
-            return Ok(Err(format!("line {}: {problem}", lines.number)));
-        }
+fn verdict(checked: Result<usize, TraceError>) -> Result<Result<usize, String>> {
+    match checked {
+        Err(TraceError::Untrue(problem)) => Ok(Err(problem)),
+        other => Ok(Ok(other?)),
     }
-    Ok(checker.finish().map(|()| lines.number))
 }
 
 /// Reads the rows straight from the store, whatever any node says is persisted.
@@ -123,33 +120,4 @@ async fn read_log(store: &impl Store, stream: &Name) -> Result<(History, Rows)> 
         scan.complete(page, fetched.cut_at);
     }
     Ok((roster.history, rows))
-}
-
-struct Lines {
-    source: BufReader<io::Take<File>>,
-    number: usize,
-}
-
-impl Lines {
-    fn next(&mut self) -> Result<Option<TraceLine>> {
-        let mut bytes = Vec::new();
-        self.source.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
-        let number = self.number + 1;
-        ensure!((bytes.len() as u64) < MAX_LINE_BYTES, "line {number} is longer than 16 MiB");
-        if number == 1
-            && let Ok(start) = serde_json::from_slice::<serde_json::Value>(&bytes)
-            && let Some(version) = start["event"]["start"]["version"].as_u64()
-            && version != u64::from(TraceEvent::VERSION)
-        {
-            bail!("it has format {version}, and this release reads format {}", TraceEvent::VERSION);
-        }
-        match serde_json::from_slice(&bytes) {
-            // A killed process may leave half a line.
-            Err(error) if error.is_eof() && !bytes.ends_with(b"\n") => Ok(None),
-            line => {
-                self.number = number;
-                line.map(Some).with_context(|| format!("line {number} is not a line of a trace"))
-            }
-        }
-    }
 }

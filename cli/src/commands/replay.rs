@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use plimsoll_model::stream::{Frame, Scenario, Violation};
-use plimsoll_model::{Mutant, room};
+use plimsoll_model::{Mutant, read_scenario, room};
 use serde_json::json;
 
 use crate::Verdict;
@@ -109,14 +109,7 @@ impl Replay {
         } else {
             Box::new(File::open(&self.file)?)
         };
-        let mut bytes = Vec::new();
-        source.take(Scenario::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        anyhow::ensure!(bytes.len() <= Scenario::MAX_BYTES, "a scenario may have 16 MiB at most");
-        let text = std::str::from_utf8(&bytes).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-            anyhow!("line {line}: this is not UTF-8; save the file in that encoding")
-        })?;
-        Ok(text.to_owned())
+        Ok(read_scenario(source)?)
     }
 }
 

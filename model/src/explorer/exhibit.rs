@@ -111,7 +111,7 @@ impl Exhibit {
     /// A sentence for each invariant that is `sought` and broken.
     pub fn violations(&self, state: &State, sought: impl Fn(&str) -> bool) -> Vec<String> {
         match (&self.rules, state) {
-            (Rules::Stream(schedule), State::Stream(state)) => (Invariant::ALL.into_iter())
+            (Rules::Stream(schedule), State::Stream(state)) => (Invariant::ALL.iter().copied())
                 .filter(|invariant| sought(invariant.name()))
                 .filter_map(|invariant| Some(state.system.violation(invariant, &schedule.setup)?.to_string()))
                 .collect(),

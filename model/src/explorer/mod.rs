@@ -142,7 +142,7 @@ impl Model for Explorer {
 
 fn invariants() -> impl Iterator<Item = &'static str> {
     let of_rooms = room::Invariant::ALL.iter().map(|invariant| invariant.name());
-    stream::Invariant::ALL.into_iter().map(stream::Invariant::name).chain(of_rooms)
+    stream::Invariant::ALL.iter().copied().map(stream::Invariant::name).chain(of_rooms)
 }
 
 fn holds<const PLACE: usize>(_: &Explorer, scene: &Scene) -> bool {

@@ -15,6 +15,8 @@ mod world;
 
 pub use check::{Report, check};
 pub(crate) use machine::State;
-pub use mutant::{Mutant, snapshot_survivors};
-pub use run::{Run, RunError, Violation};
+pub use mutant::Mutant;
+#[doc(hidden)]
+pub use mutant::snapshot_survivors;
+pub use run::{Run, Violation};
 pub use world::World;

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use plimsoll_spec::room::Invariant;
 
 use super::{Mutant, State, World};
+use crate::ScenarioError;
+use crate::text::lines;
 
 /// Moves in a room's world.
 #[derive(Clone, Debug)]
@@ -25,21 +27,10 @@ pub struct Violation {
     pub harm: String,
 }
 
-/// Why a run cannot be read or taken.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {cause}")]
-#[non_exhaustive]
-pub struct RunError {
-    /// From 1.
-    pub line: usize,
-    /// What is wrong with it.
-    pub cause: String,
-}
-
 impl Run {
     /// Whether `text` is meant as a run, rather than as a scenario of a stream.
     pub fn is_in(text: &str) -> bool {
-        lines(text).next().is_some_and(|(_, first)| first.split(' ').next() == Some("room"))
+        lines(text).next().is_some_and(|first| first.is_ok_and(|(_, words)| words[0] == "room"))
     }
 
     /// Lets `mutant` make the moves, or the real rules.
@@ -55,14 +46,14 @@ impl Run {
     }
 
     /// Makes the moves, and shows `see` each one, the state after it in words, and what that breaks.
-    pub fn replay(&self, mut see: impl FnMut(&str, String, Vec<Violation>)) -> Result<(), RunError> {
+    pub fn replay(&self, mut see: impl FnMut(&str, String, Vec<Violation>)) -> Result<(), ScenarioError> {
         let mut state = self.world.start();
         for (line, words) in &self.moves {
             let mut moves = self.world.moves_in_words(&state);
             let Some(place) = moves.iter().position(|(possible, _)| possible == words) else {
                 let possible: Vec<_> = moves.iter().take(12).map(|(words, _)| format!("`{words}`")).collect();
                 let possible = if possible.is_empty() { "none".to_owned() } else { possible.join(", ") };
-                return Err(RunError {
+                return Err(ScenarioError {
                     line: *line,
                     cause: format!("that cannot happen now; what can: {possible}"),
                 });
@@ -91,24 +82,17 @@ impl Run {
     }
 }
 
-fn lines(text: &str) -> impl Iterator<Item = (usize, String)> {
-    let words =
-        |line: &str| line.split('#').next().unwrap_or("").split_whitespace().collect::<Vec<_>>().join(" ");
-    let all = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).map(words);
-    (1..).zip(all).filter(|(_, line)| !line.is_empty())
-}
-
 impl FromStr for Run {
-    type Err = RunError;
+    type Err = ScenarioError;
 
-    fn from_str(text: &str) -> Result<Self, RunError> {
-        let mut lines = lines(text);
-        let (line, first) = lines.next().unwrap_or((1, String::new()));
+    fn from_str(text: &str) -> Result<Self, ScenarioError> {
+        let mut lines = lines(text).map(|line| line.map(|(number, words)| (number, words.join(" "))));
+        let (line, first) = lines.next().transpose()?.unwrap_or((1, String::new()));
         let world = first.strip_prefix("room ").and_then(World::named).ok_or_else(|| {
             let names: Vec<_> = World::all().map(|world| world.name).collect();
-            RunError { line, cause: format!("begin with `room` and one of {}", names.join(", ")) }
+            ScenarioError { line, cause: format!("begin with `room` and one of {}", names.join(", ")) }
         })?;
-        Ok(Self { world, moves: lines.collect() })
+        Ok(Self { world, moves: lines.collect::<Result<_, _>>()? })
     }
 }
 

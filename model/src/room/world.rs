@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::groups::Goal::{Compress, Purge};
 use super::{Mutant, deletion, groups, sends};
-use crate::stream::Suite;
+use crate::Suite;
 
 /// One of the room's models, with its bounds.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use plimsoll_spec::stream::{Incarnation, Ticket};
 
 use super::Address;
 
-/// A process, by its place in the [`Setup`](super::Setup).
+/// A process, by its place: the first writers, then the readers, then those that start later.
 pub type Who = usize;
 
 /// One atomic step of one actor.
@@ -110,6 +110,7 @@ pub enum Verb {
 
 impl Action {
     /// The actor that takes this step.
+    #[doc(hidden)]
     pub fn actor(self) -> Address {
         match self {
             Self::Write(who, Verb::Cancel | Verb::Settle, _)

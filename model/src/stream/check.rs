@@ -82,7 +82,7 @@ impl Model for Search {
     fn properties(&self) -> Vec<Property<Self>> {
         let invariants: [_; Invariant::ALL.len()] = instances!(holds: 0 1 2 3 4 5 6 7);
         let witnesses: [_; Witness::ALL.len()] = instances!(is_first_witness: 0 1 2 3 4 5 6 7 8 9);
-        let always = (Invariant::ALL.into_iter().zip(invariants))
+        let always = (Invariant::ALL.iter().copied().zip(invariants))
             .filter(|&(invariant, _)| self.goal.is_none_or(|goal| goal == invariant))
             .map(|(invariant, holds)| Property::always(invariant.name(), holds));
         let sometimes = (Witness::ALL.into_iter().zip(witnesses))
@@ -120,7 +120,7 @@ impl Search {
         let mut found = search(self, shortest, progress);
         let failure = |invariant: Invariant| Some((invariant, found.paths.remove(invariant.name())?));
         Found {
-            failure: Invariant::ALL.into_iter().find_map(failure),
+            failure: Invariant::ALL.iter().copied().find_map(failure),
             size: found.size,
             was_cut: found.was_cut,
             witnesses: expected

@@ -1,8 +1,9 @@
 //! The model of one stream.
 //!
-//! A [`System`] is a database, a network and some processes. An [`Action`] is one atomic step of one of
+//! A system is a database, a network and some processes. An [`Action`] is one atomic step of one of
 //! them. A [`World`] bounds which actions may happen, [`check`] tries them in every order, and a
 //! [`Scenario`] is one order written as text. A [`Mutant`] breaks one rule, to show that the check can fail.
+//! A [`Trace`] is what a real node did.
 
 mod action;
 mod actors;
@@ -21,17 +22,19 @@ mod trace;
 mod world;
 
 pub use action::{Action, Shape, Verb, Who};
-pub use actors::{Address, Message};
 pub use check::{Report, check};
-pub use engine::Engine;
 pub use judge::{Violation, Witness};
-pub use mutant::{Mutant, UnknownMutant};
+pub use mutant::Mutant;
 pub use random::{Walk, random_walk};
-pub use scenario::{Counterexample, Frame, Replay, Scenario, ScenarioError};
-pub use setup::Setup;
-pub use suite::Suite;
-pub use system::System;
-pub use trace::{Rows, TraceChecker};
+pub use scenario::{Counterexample, Frame, Replay, Scenario};
+pub use trace::{Rows, Trace, TraceError};
 pub use world::{Fault, InvalidWorld, World};
 
-pub use crate::{Limits, Progress};
+// The model's insides, for the tests that step it beside the library. They may change in any release.
+#[doc(hidden)]
+pub use self::{
+    actors::{Address, Message},
+    engine::Engine,
+    setup::Setup,
+    system::System,
+};

@@ -46,7 +46,7 @@ pub fn random_walk(world: &World, seed: u64) -> Walk {
 
         let is_done = state.spent.ids == world.ids && state.system.database.sessions.is_empty();
         let judges_progress = is_done || actions.len() % PROGRESS_EVERY == 0;
-        broken = (Invariant::ALL.into_iter())
+        broken = (Invariant::ALL.iter().copied())
             .filter(|&invariant| judges_progress || invariant != Invariant::Progress)
             .find(|&invariant| state.system.violation(invariant, setup).is_some());
         if is_done && rng.random_ratio(1, 8) {

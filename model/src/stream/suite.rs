@@ -4,16 +4,7 @@ use super::Fault::{
     Cancel, Crash, LateStatement, Leave, LostCommit, LostGrant, Pause, ReaderRestart, StoreCrash,
 };
 use super::{Engine, Fault, World};
-
-/// A list of worlds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Suite {
-    /// Minutes. `cargo test` runs it.
-    Quick,
-    /// Wider bounds, within an hour.
-    Deep,
-}
+use crate::Suite;
 
 macro_rules! world {
     ($name:literal $(, $field:ident: $value:expr)* $(; $($fault:ident),+)?) => {
@@ -21,12 +12,12 @@ macro_rules! world {
     };
 }
 
-impl Suite {
-    /// Its worlds, in the order that they run.
-    pub fn worlds(self) -> Vec<World> {
-        match self {
-            Self::Quick => [without_faults(), kinds_of_write(), one_fault(), pairs_of_faults()].concat(),
-            Self::Deep => deep(),
+impl World {
+    /// The worlds of streams in `suite`, in the order that they run.
+    pub fn of(suite: Suite) -> Vec<Self> {
+        match suite {
+            Suite::Quick => [without_faults(), kinds_of_write(), one_fault(), pairs_of_faults()].concat(),
+            Suite::Deep => deep(),
         }
     }
 }
@@ -34,7 +25,7 @@ impl Suite {
 impl World {
     /// For random runs: 8 writers, 5,000 IDs, and every fault as often as it likes.
     pub fn large() -> Self {
-        let faults = Fault::ALL.map(|(fault, _)| fault).to_vec();
+        let faults = Fault::ALL.iter().map(|&(fault, _)| fault).collect();
         world!("random", writers: 8, readers: 2, joiners: 2, ids: 5000, at_once: 3, batch: 3, gaps: 500, delayed: 8,
             late: 4, strikes: u32::MAX, direct: true, keyed: true, polling: true, rejoining: true, page: Some(16),
             receipts: true, symmetry: false, faults: faults)

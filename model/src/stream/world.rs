@@ -60,6 +60,7 @@ pub struct World {
     /// Of runs that differ only in the writers' names, check one.
     pub symmetry: bool,
     /// What runs the actors.
+    #[doc(hidden)]
     pub engine: Engine,
     /// The rule to break, if any.
     pub mutant: Option<Mutant>,
@@ -93,7 +94,7 @@ pub enum Fault {
 
 impl Fault {
     /// Every fault, with its name.
-    pub const ALL: [(Self, &str); 10] = [
+    pub const ALL: &[(Self, &str)] = &[
         (Self::Crash, "crash"),
         (Self::Pause, "pause"),
         (Self::LostGrant, "lost-grant"),
@@ -111,8 +112,8 @@ impl FromStr for Fault {
     type Err = InvalidWorld;
 
     fn from_str(text: &str) -> Result<Self, InvalidWorld> {
-        let known = Self::ALL.into_iter().find(|&(_, name)| name == text);
-        let names = Self::ALL.map(|(_, name)| name).join(", ");
+        let known = Self::ALL.iter().copied().find(|&(_, name)| name == text);
+        let names = Self::ALL.iter().map(|&(_, name)| name).collect::<Vec<_>>().join(", ");
         known.map(|(fault, _)| fault).ok_or_else(|| InvalidWorld(format!("the faults are {names}")))
     }
 }
@@ -177,6 +178,7 @@ impl World {
     }
 
     /// The cast of this world.
+    #[doc(hidden)]
     pub fn setup(&self) -> Setup {
         let writers = WRITER_NAMES.chars().take(self.writers);
         let readers = READER_NAMES.chars().take(self.readers);

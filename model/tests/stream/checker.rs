@@ -7,7 +7,7 @@ fn both_engines_reach_the_same_states() {
     let mut world = World::new("everything");
     (world.ids, world.delayed, world.late, world.rejoining) = (1, 1, 1, true);
     (world.direct, world.polling, world.receipts) = (true, true, true);
-    world.faults = Fault::ALL.map(|(fault, _)| fault).to_vec();
+    world.faults = Fault::ALL.iter().map(|&(fault, _)| fault).collect();
     let direct = run(&world);
     world.engine = Engine::ActorModel;
     let actors = run(&world);

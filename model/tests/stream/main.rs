@@ -5,6 +5,7 @@ mod mutants;
 mod scenarios;
 
 use plimsoll_model::stream::*;
+use plimsoll_model::{Limits, ScenarioError};
 
 fn replay(text: &str) -> Result<Vec<Frame>, ScenarioError> {
     text.parse::<Scenario>()?.replay().collect()

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn every_invariant_has_a_mutant() {
-    for invariant in Invariant::ALL {
+    for &invariant in Invariant::ALL {
         assert!(Mutant::ALL.iter().any(|mutant| mutant.breaks() == invariant), "{invariant}");
     }
 }

@@ -1,29 +1,7 @@
-//! What rooms guarantee, under the names that the checker and the docs share.
+//! What rooms guarantee.
 
-use std::fmt;
-
-macro_rules! invariants {
-    ($($variant:ident, $name:literal, $meaning:literal;)*) => {
-        /// A guarantee of rooms. The model judges each against its own ground truth.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[non_exhaustive]
-        pub enum Invariant {
-            $(#[doc = $meaning] $variant,)*
-        }
-
-        impl Invariant {
-            /// Every invariant.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// Its name, such as `no-local-fork`.
-            pub const fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-        }
-    };
-}
-
-invariants! {
+crate::invariant::invariants! {
+    /// A guarantee of rooms. The model judges each against its own ground truth.
     NoLocalFork, "no-local-fork", "A local send follows every event that was stored before it.";
     RollingState, "rolling-state", "The state in memory equals the state that is rebuilt from the store.";
     StoredOnce, "stored-once", "A send is stored once, however often it is tried, and is stored if it was acknowledged.";
@@ -37,10 +15,4 @@ invariants! {
     NoRedo, "no-redo", "A deletion never does the same work again, unless a crash cut that batch short.";
     DeletionEnds, "deletion-ends", "A deletion takes a bounded number of transactions, whatever else runs.";
     NothingLeft, "nothing-left", "When a deletion has ended, no row of the room is left.";
-}
-
-impl fmt::Display for Invariant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
 }

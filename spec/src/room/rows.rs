@@ -14,7 +14,7 @@ impl<K: Ord + Clone, V: Clone> Rows<K, V> {
     }
 
     /// One delta that does the work of `layers`, which are given from the oldest to the newest.
-    pub fn overlay<'a>(layers: impl IntoIterator<Item = &'a Self>) -> Self
+    pub(super) fn overlay<'a>(layers: impl IntoIterator<Item = &'a Self>) -> Self
     where
         Self: 'a,
     {

@@ -4,6 +4,9 @@
 //! A driver feeds each [`Input`] to a [`Node`] and performs the [`Effects`]. A store keeps the
 //! [`Roster`] and applies each [`Change`] to it in one transaction. Readers page with a [`Scan`].
 //!
+//! A node is a `view`, what it knows, and while it writes a `seat`, what it holds back. Beside the protocol stand
+//! the decisions of consumers ([`Bookmark`], [`Trim`]) and those that notice a lost history ([`Watermark`], [`Witness`]).
+//!
 //! ```
 //! use plimsoll_spec::stream::*;
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -80,7 +80,5 @@ fn values_print_as_the_docs_spell_them() {
     let printed =
         format!("{} {} {} {} {}", ids(&[(2, 2), (5, 7)]), id(-3), Direction::Up, Direction::Down, writer(4));
     assert_eq!(printed, "2, 5..7 -3 up down 4");
-    for invariant in Invariant::ALL {
-        assert_eq!(serde_json::to_value(invariant).unwrap(), invariant.to_string());
-    }
+    assert_eq!(format!("{:9}|", Invariant::Progress), "progress |");
 }

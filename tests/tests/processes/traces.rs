@@ -1,7 +1,8 @@
 //! `check-trace` accepts honest traces, and rejects tampering and planted faults.
 
 use plimsoll::{Options, Plimsoll, Position, Sqlite};
-use plimsoll_model::stream::{Address, Limits, Message, Mutant, System, check};
+use plimsoll_model::Limits;
+use plimsoll_model::stream::{Address, Message, Mutant, System, check};
 use plimsoll_spec::stream::{Input, TraceEvent, TraceLine};
 use plimsoll_tests::{FaultyStore, StoreFault};
 

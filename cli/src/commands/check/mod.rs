@@ -8,8 +8,8 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use plimsoll_model::stream::{Suite, World, random_walk};
-use plimsoll_model::{Limits, Mutant, Progress};
+use plimsoll_model::stream::{World, random_walk};
+use plimsoll_model::{Limits, Mutant, Progress, Suite};
 use serde::Serialize;
 
 use self::bounds::Bounds;

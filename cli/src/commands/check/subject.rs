@@ -3,8 +3,8 @@
 use std::fmt;
 
 use anyhow::{Result, anyhow};
-use plimsoll_model::stream::{Counterexample, Suite};
-use plimsoll_model::{Limits, Progress, room, stream};
+use plimsoll_model::stream::Counterexample;
+use plimsoll_model::{Limits, Progress, Suite, room, stream};
 
 pub enum Subject {
     Stream(stream::World),
@@ -26,8 +26,7 @@ pub struct Found {
 
 impl Subject {
     pub fn of(suite: Suite) -> Vec<Self> {
-        suite
-            .worlds()
+        stream::World::of(suite)
             .into_iter()
             .map(Self::Stream)
             .chain(room::World::of(suite).into_iter().map(Self::Room))

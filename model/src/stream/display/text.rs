@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use plimsoll_spec::stream::{Announcement, Change, Input};
+use plimsoll_spec::stream::{Announcement, Change, Input, Positions};
 
 use crate::stream::actors::{Caller, Session, Stage};
-use crate::stream::trace::positions_in_words;
 use crate::stream::{Message, Setup, System};
 
 pub fn describe(f: &mut fmt::Formatter<'_>, system: &System, setup: &Setup) -> fmt::Result {
@@ -103,4 +102,9 @@ pub fn message_in_words(message: &Message) -> String {
         }
         Message::Input(_) => "rolled back".into(),
     }
+}
+
+pub fn positions_in_words(positions: Positions) -> String {
+    let tokens = positions.min.zip(positions.max).map(|(min, max)| format!(", min {min}, max {max}"));
+    format!("upto {}{}", positions.upto, tokens.unwrap_or_default())
 }

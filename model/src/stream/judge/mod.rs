@@ -19,19 +19,19 @@ pub struct Violation {
     /// Which one.
     pub invariant: Invariant,
     /// What was lost or is stuck, in a sentence.
-    pub story: String,
+    pub harm: String,
 }
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.invariant, self.story)
+        write!(f, "{}: {}", self.invariant, self.harm)
     }
 }
 
 impl System {
     /// How this state breaks `invariant`, if it does.
     pub fn violation(&self, invariant: Invariant, setup: &Setup) -> Option<Violation> {
-        let story = match invariant {
+        let harm = match invariant {
             Invariant::PersistedUpto => safety::persisted_upto(self, setup),
             Invariant::MaxToken => safety::max_token(self, setup),
             Invariant::MinToken => safety::min_token(self, setup),
@@ -42,12 +42,12 @@ impl System {
             Invariant::Progress => progress::progress(self, setup),
             _ => Some("the model has no ground truth for it.".to_owned()),
         };
-        story.map(|story| Violation { invariant, story })
+        harm.map(|harm| Violation { invariant, harm })
     }
 
     /// Every violation in this state but of `progress`, which costs a whole run to judge.
     pub fn safety_violations(&self, setup: &Setup) -> impl Iterator<Item = Violation> {
-        let safety = Invariant::ALL.into_iter().filter(|&invariant| invariant != Invariant::Progress);
+        let safety = Invariant::ALL.iter().copied().filter(|&invariant| invariant != Invariant::Progress);
         safety.filter_map(|invariant| self.violation(invariant, setup))
     }
 }

@@ -8,46 +8,12 @@ mod sabotage;
 mod store;
 mod worlds;
 
-use std::fmt;
-use std::str::FromStr;
-
 use plimsoll_spec::stream::Invariant;
 
 pub(super) use sabotage::{Sabotage, act, divert_rows};
 pub(super) use store::{shown_roster, stored_change};
 
-macro_rules! mutants {
-    ($($variant:ident, $name:literal, $breaks:ident, $mistake:literal;)*) => {
-        /// One rule of the protocol, broken on purpose.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum Mutant {
-            $(#[doc = $mistake] $variant,)*
-        }
-
-        impl Mutant {
-            /// Every mutant.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// Its name, such as `no-floor`.
-            pub const fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-
-            /// The invariant under which the checker catches it.
-            pub const fn breaks(self) -> Invariant {
-                match self { $(Self::$variant => Invariant::$breaks,)* }
-            }
-
-            /// What it gets wrong, in a sentence.
-            pub const fn mistake(self) -> &'static str {
-                match self { $(Self::$variant => $mistake,)* }
-            }
-        }
-    };
-}
-
-mutants! {
+crate::mutant::mutants! {
     NoFloor, "no-floor", PersistedUpto, "A request holds nothing until its answer arrives.";
     SelfAbsent, "self-absent", PersistedUpto, "A writer leaves itself out of the minimum.";
     NoIdleAdvance, "no-idle-advance", Progress, "A writer raises its max token only when it writes.";
@@ -81,24 +47,4 @@ mutants! {
     ReceiptIsMinToken, "receipt-is-min-token", ReadAfterWrite, "A write returns the writer's min token.";
     WaitForUptoOnly, "wait-for-upto-only", ReadAfterWrite, "Waiting for a token ignores the writers ahead in it.";
     LockAfterId, "lock-after-id", KeyOrder, "An ordering key is locked after the ID is taken.";
-}
-
-/// No mutant has that name.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("no mutant has that name; `plimsoll mutants` lists them")]
-#[non_exhaustive]
-pub struct UnknownMutant;
-
-impl FromStr for Mutant {
-    type Err = UnknownMutant;
-
-    fn from_str(name: &str) -> Result<Self, UnknownMutant> {
-        Self::ALL.iter().copied().find(|mutant| mutant.name() == name).ok_or(UnknownMutant)
-    }
-}
-
-impl fmt::Display for Mutant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
 }

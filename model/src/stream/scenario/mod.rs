@@ -11,6 +11,7 @@ pub use replay::{Frame, Replay};
 pub(super) use step::Step;
 
 use super::{Mutant, Setup, Who};
+use crate::ScenarioError;
 
 /// A parsed scenario.
 ///
@@ -20,7 +21,7 @@ use super::{Mutant, Setup, Who};
 /// let scenario: Scenario = "writers a b\nreserve a\nreserve b\ncommit b 3".parse()?;
 /// let frames = scenario.replay().collect::<Result<Vec<_>, _>>()?;
 /// assert_eq!(frames[2].safe.get(), 1);
-/// # Ok::<(), plimsoll_model::stream::ScenarioError>(())
+/// # Ok::<(), plimsoll_model::ScenarioError>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -40,24 +41,10 @@ struct Line {
 enum Content {
     Step(Step),
     /// Of a node, or of the ground truth.
-    Expect(Option<Who>, Vec<(String, i64)>),
-}
-
-/// A line that cannot be read or run.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {cause}")]
-#[non_exhaustive]
-pub struct ScenarioError {
-    /// The line's number, from 1.
-    pub line: usize,
-    /// What is wrong with it.
-    pub cause: String,
+    Expect(Option<Who>, Vec<(&'static str, i64)>),
 }
 
 impl Scenario {
-    /// The longest scenario, in bytes.
-    pub const MAX_BYTES: usize = 16 << 20;
-
     /// The same steps, taken by a mutant or by the real protocol.
     pub fn with_mutant(mut self, mutant: Option<Mutant>) -> Self {
         self.setup.mutant = mutant;

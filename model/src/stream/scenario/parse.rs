@@ -10,9 +10,10 @@ use super::step::{VERBS, Which, ordinal};
 use super::{Content, Line, Scenario, ScenarioError, Step};
 use crate::stream::{Action, Setup, Shape, Who};
 
-const MAX_LINES: usize = 100_000;
 const MAX_NODES: usize = 256;
 const MAX_IDS_PER_REQUEST: i64 = 10_000;
+/// The ground truth keeps each.
+const MAX_IDS: u32 = 1_000_000;
 
 const HEADERS: [&str; 6] = ["writers", "readers", "direction", "store", "bus", "pages"];
 
@@ -20,28 +21,28 @@ impl FromStr for Scenario {
     type Err = ScenarioError;
 
     fn from_str(text: &str) -> Result<Self, ScenarioError> {
-        if text.len() > Self::MAX_BYTES {
-            return Err(ScenarioError { line: 1, cause: "a scenario may have 16 MiB at most".into() });
-        }
-        let mut scenario = Self { setup: Setup::new(), lines: Vec::new() };
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        for (line, number) in text.split(['\n', '\r']).zip(1..) {
-            let words = line.split('#').next().unwrap_or_default().split_whitespace().collect();
-            scenario.read_line(number, words).map_err(|cause| ScenarioError { line: number, cause })?;
+        let (mut scenario, mut ids) = (Self { setup: Setup::new(), lines: Vec::new() }, 0);
+        for line in crate::text::lines(text) {
+            let (number, words) = line?;
+            ids += scenario.read_line(number, words).map_err(|cause| ScenarioError::at(number, cause))?;
+            if ids > MAX_IDS {
+                return Err(ScenarioError::at(
+                    number,
+                    format!("a scenario may ask for {MAX_IDS} IDs in all"),
+                ));
+            }
         }
         if scenario.setup.names.is_empty() {
-            return Err(ScenarioError {
-                line: 1,
-                cause: "nobody takes part; begin with `writers a b`".into(),
-            });
+            return Err(ScenarioError::at(1, "nobody takes part; begin with `writers a b`"));
         }
         Ok(scenario)
     }
 }
 
 impl Scenario {
-    fn read_line(&mut self, number: usize, words: Vec<&str>) -> Result<(), String> {
-        let Some((&verb, rest)) = words.split_first() else { return Ok(()) };
+    /// Returns how many IDs the line asks for.
+    fn read_line(&mut self, number: usize, words: Vec<&str>) -> Result<u32, String> {
+        let Some((&verb, rest)) = words.split_first() else { return Ok(0) };
         let mut reader = Words { verb, rest: rest.iter().copied().collect(), setup: &mut self.setup };
         if !HEADERS.contains(&verb) {
             let content =
@@ -55,10 +56,12 @@ impl Scenario {
         if let Some(extra) = reader.rest.front() {
             return Err(format!("`{verb}` does not take {}", quoted(extra)));
         }
-        if self.lines.len() > MAX_LINES {
-            return Err(format!("a scenario may have {MAX_LINES} steps at most"));
-        }
-        Ok(())
+        Ok(match self.lines.last().map(|line| &line.content) {
+            Some(Content::Step(Step::Through(_, shape) | Step::Plain(Action::Request(_, shape)))) => {
+                shape.count
+            }
+            _ => 0,
+        })
     }
 }
 
@@ -140,12 +143,12 @@ impl<'a> Words<'a> {
     fn expectation(&mut self) -> Result<Content, String> {
         let any = i64::MIN..=i64::MAX;
         if self.rest.len() <= 2 && self.flag("safe") {
-            return Ok(Content::Expect(None, vec![("safe".into(), self.number("a position", any)?)]));
+            return Ok(Content::Expect(None, vec![("safe", self.number("a position", any)?)]));
         }
         let (who, mut claims) = (self.node()?, Vec::new());
         while claims.is_empty() || !self.rest.is_empty() {
             let field = self.choice(["upto", "min", "max"].map(|field| (field, field)))?;
-            claims.push((field.to_owned(), self.number("a position", any.clone())?));
+            claims.push((field, self.number("a position", any.clone())?));
         }
         Ok(Content::Expect(Some(who), claims))
     }

@@ -6,6 +6,9 @@ use super::step::{Step, Which, ordinal, word_for};
 use crate::stream::actors::{Caller, Session, Stage};
 use crate::stream::{Action, Setup, System, Verb, Who};
 
+/// Each step looks at them all.
+const MAX_WRITES_IN_PROGRESS: usize = 1000;
+
 impl Step {
     /// Takes this step and returns its actions, or says why it cannot be taken. Then nothing has changed,
     /// except that the first actions of a longer step may have happened.
@@ -136,6 +139,9 @@ impl System {
             i64::try_from(last).map(drop).map_err(|_| "the sequence would pass the end of 64 bits".to_owned())
         };
         match action {
+            Action::Request(..) if self.database.sessions.len() >= MAX_WRITES_IN_PROGRESS => {
+                Err(format!("a scenario may have {MAX_WRITES_IN_PROGRESS} writes in progress at once"))
+            }
             Action::Request(who, shape) => is_writer(who).and(fits(shape.count.into())),
             Action::Write(who, Verb::Take | Verb::Assign, ticket) => {
                 let holder =

@@ -1,6 +1,4 @@
-//! Checks the trace of a real node against `spec` and against the rows that the store ended up with.
-//!
-//! A trace may stop at any line, as when its process is killed. What it has must be true.
+//! Holds each line of a trace against `spec`, and against the rows that the store ended up with.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included};
@@ -10,8 +8,8 @@ use plimsoll_spec::stream::{
     TraceEvent, TraceLine,
 };
 
-/// The entries of one stream: each committed ID with its writer, which a user's table does not know.
-pub type Rows = BTreeMap<Id, Incarnation>;
+use super::Rows;
+use crate::stream::display::text::positions_in_words;
 
 /// Takes the lines of one trace after its first, and says what is wrong with each.
 #[derive(Debug)]
@@ -168,9 +166,4 @@ impl<'a> TraceChecker<'a> {
             Err(format!("exactly-once: the reader got ID {id}, which this page of the store lacks"))
         })
     }
-}
-
-pub(super) fn positions_in_words(positions: Positions) -> String {
-    let tokens = positions.min.zip(positions.max).map(|(min, max)| format!(", min {min}, max {max}"));
-    format!("upto {}{}", positions.upto, tokens.unwrap_or_default())
 }

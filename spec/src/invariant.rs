@@ -1,0 +1,34 @@
+//! States each invariant once, under the name that the checker, the explorer, the errors and the docs share.
+
+macro_rules! invariants {
+    ($(#[$doc:meta])* $($variant:ident, $name:literal, $meaning:literal;)*) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Invariant {
+            $(#[doc = $meaning] $variant,)*
+        }
+
+        impl Invariant {
+            /// Every invariant.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name, in lowercase with hyphens.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// What it promises, in a sentence.
+            pub const fn meaning(self) -> &'static str {
+                match self { $(Self::$variant => $meaning,)* }
+            }
+        }
+
+        impl std::fmt::Display for Invariant {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+    };
+}
+pub(crate) use invariants;
