@@ -9,10 +9,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{
-    adopt, append, check, check_trace, cursor, evict, explore, mutants, new_history, replay, room, schema,
-    status, synapse, tail, trim,
-};
+use commands::model::{check, check_trace, explore, mutants, replay};
+use commands::stream::{adopt, append, cursor, evict, new_history, schema, status, tail, trim};
+use commands::{room, synapse};
 
 /// Streams that many writers commit to out of order, and the model that checks them.
 #[derive(Parser)]

@@ -69,16 +69,14 @@ pub use tokio_postgres;
 pub use self::error::{BoxError, Error, Result};
 pub use self::options::Options;
 pub use self::plimsoll::Plimsoll;
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use self::stream::Table;
-#[cfg(feature = "conformance")]
-pub use self::stream::conformance;
 #[cfg(feature = "postgres")]
-pub use self::stream::postgres::{
+pub use self::stream::store::postgres::{
     InsertTicket, Postgres, PostgresOptions, Taken, Transaction, connect, connect_client,
 };
 #[cfg(feature = "sqlite")]
-pub use self::stream::sqlite::{Sqlite, SqliteOptions, open};
+pub use self::stream::store::sqlite::{Sqlite, SqliteOptions, open};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::stream::store::table::Table;
 pub use self::stream::{
     Batch, Blocker, Cursor, CursorStatus, Entries, Entry, Keys, MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE, Parked,
     Reader, Receipt, Relay, Reservation, StreamStatus, Trimmed, Writer, WriterStatus, bus, store,

@@ -1,6 +1,7 @@
 //! SQLite passes the store's conformance tests, and a store that breaks a promise does not.
 
-use plimsoll::{Plimsoll, Position, Sqlite, conformance};
+use plimsoll::store::conformance;
+use plimsoll::{Plimsoll, Position, Sqlite};
 use plimsoll_tests::{FaultyStore, StoreFault};
 
 async fn two_handles(folder: &tempfile::TempDir) -> [Sqlite; 2] {

@@ -63,10 +63,10 @@ fn the_model_and_the_library_share_spec_and_nothing_else_of_ours() {
 fn the_library_unwraps_positions_only_to_store_or_report_them() {
     let doors = [".get()", "::get)", "Position::new", "Id::new", "i64::from", ".before()", ".distance_to("];
     let (sqlite, postgres) = (
-        "sqlite/sql/mod.rs sqlite/sql/cursors.rs sqlite/sql/entries.rs sqlite/script.rs",
-        "postgres/statement.rs postgres/entries.rs",
+        "store/sqlite/sql/mod.rs store/sqlite/sql/cursors.rs store/sqlite/sql/entries.rs store/sqlite/script.rs",
+        "store/postgres/statement.rs store/postgres/entries.rs",
     );
-    let allowed = format!("{sqlite} {postgres} metrics.rs status.rs");
+    let allowed = format!("{sqlite} {postgres} node/metrics.rs status.rs");
     assert_eq!(files_with("impl/src/stream", &doors), allowed.split(' ').map(PathBuf::from).collect());
     assert_eq!(files_with("impl/src", &[".get() +", ".get() -", ".get() <", ".get() >"]), [].into());
 }

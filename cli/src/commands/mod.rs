@@ -1,18 +1,6 @@
-//! One module per command.
+//! One module per command, under what it works on.
 
-pub mod adopt;
-pub mod append;
-pub mod check;
-pub mod check_trace;
-pub mod cursor;
-pub mod evict;
-pub mod explore;
-pub mod mutants;
-pub mod new_history;
-pub mod replay;
+pub mod model;
 pub mod room;
-pub mod schema;
-pub mod status;
+pub mod stream;
 pub mod synapse;
-pub mod tail;
-pub mod trim;

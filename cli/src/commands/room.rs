@@ -7,7 +7,7 @@ use plimsoll::Options;
 use plimsoll::room::{Listing, Progress, Rooms, Settings, Tidied};
 use serde_json::json;
 
-use super::trim::HowFar;
+use super::stream::trim::HowFar;
 use crate::Verdict;
 use crate::progress::Bar;
 use crate::store::{StreamArgument, on_store, require_stream};

@@ -18,7 +18,7 @@ use super::tables::Tables;
 use super::{Progress, Record, Resolver, Room, Settings, deletion, upkeep};
 use crate::error::with_causes;
 use crate::plimsoll::random_number;
-use crate::stream::script::{self, Scripted};
+use crate::store::script::{self, Scripted};
 use crate::{Error, Name, Plimsoll, Position, Result};
 
 const PAGE: usize = 256;

@@ -14,7 +14,7 @@ use super::state::{Head, Key, Reference, Rolling, Unstored};
 use super::tables::RoomTables;
 use super::tables::events::NewEvent;
 use super::{Event, Sent, State};
-use crate::stream::script::conflict;
+use crate::store::script::conflict;
 use crate::{Error, Result};
 
 /// A local send cites them all, and so must stay small.

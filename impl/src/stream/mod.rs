@@ -1,47 +1,25 @@
-//! Drives `plimsoll_spec::stream` on tokio. The `driver` owns a node; everything else feeds it inputs and
-//! performs its effects.
+//! Drives `plimsoll_spec::stream` on tokio.
+//!
+//! A `node` tracks persisted upto. To `write` and to `read` are the ways to use one, and a `cursor` is a reader's
+//! durable place. Nodes learn of each other from the `store`, and sooner from the `bus`.
 
 mod admin;
 mod batcher;
 pub mod bus;
-#[cfg(feature = "conformance")]
-pub mod conformance;
 mod cursor;
-mod driver;
-mod entry;
-mod keys;
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod marks;
-mod membership;
-mod metrics;
+mod node;
 mod pace;
-mod pending;
-#[cfg(feature = "postgres")]
-pub mod postgres;
-mod read_ahead;
-mod reader;
-mod recorder;
-mod reservation;
-#[cfg(all(feature = "room", any(feature = "sqlite", feature = "postgres")))]
-pub mod script;
-#[cfg(feature = "sqlite")]
-pub mod sqlite;
+mod read;
 mod status;
 pub mod store;
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod table;
-mod trim;
-mod upkeep;
-mod writer;
+mod write;
 
 pub use cursor::{Cursor, Parked, Relay};
-pub use entry::{Batch, Entries, Entry, MAX_ENTRY_BYTES};
-pub use keys::Keys;
-pub use pending::Receipt;
-pub use reader::Reader;
-pub use reservation::Reservation;
+pub use read::entry::{Batch, Entries, Entry, MAX_ENTRY_BYTES};
+pub use read::reader::Reader;
+pub use read::trim::Trimmed;
 pub use status::{Blocker, CursorStatus, StreamStatus, WriterStatus};
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use table::Table;
-pub use trim::Trimmed;
-pub use writer::{MAX_IDS_PER_WRITE, Writer};
+pub use write::keys::Keys;
+pub use write::pending::Receipt;
+pub use write::reservation::Reservation;
+pub use write::writer::{MAX_IDS_PER_WRITE, Writer};

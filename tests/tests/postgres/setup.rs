@@ -3,6 +3,8 @@
 use futures_util::future::join_all;
 use plimsoll_servers::PgBouncer;
 
+use plimsoll::store::conformance;
+
 use super::*;
 
 #[tokio::test]

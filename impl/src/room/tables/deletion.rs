@@ -6,7 +6,7 @@ use plimsoll_spec::Name;
 use plimsoll_spec::room::{Stage, Tombstone};
 
 use super::{RoomTables, Tables, first, sql};
-use crate::stream::script::{Dialect, Row, Statement, Value};
+use crate::store::script::{Dialect, Row, Statement, Value};
 use crate::{Error, Result};
 
 /// Our tables in the order of their stages, and the columns that follow `room` in their keys. Stages are stored, so

@@ -11,7 +11,7 @@ use super::{RoomTables, Tables, id, json, list, numbers, sql, texts};
 use crate::room::Record;
 use crate::room::event::hex;
 use crate::room::state::{Key, Reference};
-use crate::stream::script::{Column, Row, Value};
+use crate::store::script::{Column, Row, Value};
 use crate::{Error, Name, Result};
 
 /// An event for a commit.

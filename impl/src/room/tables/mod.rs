@@ -14,12 +14,12 @@ use plimsoll_spec::stream::{Id, Millis, Position, Trim};
 use super::Listing;
 use super::state::Head;
 use crate::plimsoll::random_number;
-use crate::stream::script::{Answers, Column, Row, Scripts, Statement, Value};
+use crate::store::script::{Answers, Column, Row, Scripts, Statement, Value};
 use crate::{Error, Result};
 
 macro_rules! sql {
     ($sql:expr $(, $value:expr)* $(,)?) => {
-        $crate::stream::script::Statement::new($sql, vec![$($value.into()),*])
+        $crate::store::script::Statement::new($sql, vec![$($value.into()),*])
     };
 }
 use sql;

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Announcement, BoxFuture, BoxStream, Bus, LocalBus, Signal, wire};
 use crate::BoxError;
 use crate::error::with_causes;
-use crate::stream::metrics;
+use crate::stream::node::metrics;
 use crate::stream::pace::Pace;
 
 /// A half-open connection reports nothing. So after this much silence the bus sends itself a heartbeat, and

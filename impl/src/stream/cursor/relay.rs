@@ -10,8 +10,8 @@ use tracing::Instrument;
 
 use crate::error::with_causes;
 use crate::store::CursorStore;
-use crate::stream::metrics;
-use crate::stream::upkeep::Trouble;
+use crate::stream::node::metrics;
+use crate::stream::node::upkeep::Trouble;
 use crate::{BoxError, Cursor, Entry, Error, Reader, Result};
 
 /// A crash repeats the deliveries of about this long.

@@ -8,8 +8,8 @@ use tokio::sync::watch;
 
 use crate::plimsoll::random_number;
 use crate::store::CursorStore;
-use crate::stream::metrics;
-use crate::stream::upkeep::Trouble;
+use crate::stream::node::metrics;
+use crate::stream::node::upkeep::Trouble;
 use crate::{Error, Reader, Result};
 
 pub struct Tenure<S: CursorStore> {

@@ -13,7 +13,19 @@
 //! [`Store`] is what the protocol needs, and [`CursorStore`] adds durable cursors and trimming. The
 //! `conformance` feature tests both, except across a crash of the database.
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod cursors;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod marks;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
+#[cfg(all(feature = "room", any(feature = "sqlite", feature = "postgres")))]
+pub(crate) mod script;
+#[cfg(feature = "sqlite")]
+pub(crate) mod sqlite;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(crate) mod table;
 
 use std::sync::Arc;
 

@@ -1,0 +1,133 @@
+//! The tasks that run beside a node. Each waits for one thing, so a slow store never delays the bus, and a
+//! slow write never delays a poll.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use plimsoll_spec::stream::{HoldLimit, Input, Millis, Node, Refusal, Roster};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::driver::Driver;
+use super::metrics::{self, Gauges};
+use crate::store::Store;
+use crate::stream::bus::Signal;
+use crate::{Error, Result};
+
+/// The tasks end when the set is dropped.
+pub(crate) fn start<S: Store>(driver: &Arc<Driver<S>>) -> JoinSet<()> {
+    let (polled, latest) = watch::channel(None);
+    let (mut tasks, span) =
+        (JoinSet::new(), tracing::info_span!(parent: None, "node", stream = %driver.stream));
+    tasks.spawn(listen(driver.clone(), driver.bus.subscribe(&driver.stream)).instrument(span.clone()));
+    tasks.spawn(announce(driver.clone()));
+    tasks.spawn(poll(driver.clone(), polled).instrument(span.clone()));
+    tasks.spawn(renew_and_evict(driver.clone(), latest).instrument(span.clone()));
+    if let Some(limit) = driver.options.hold_limit {
+        tasks.spawn(limit_holds(driver.clone(), limit).instrument(span));
+    }
+    tasks
+}
+
+async fn listen<S: Store>(driver: Arc<Driver<S>>, mut signals: BoxStream<'static, Signal>) {
+    while let Some(signal) = signals.next().await {
+        match signal {
+            Signal::Heard(own) if driver.node(Node::incarnation) == Some(own.incarnation) => {}
+            Signal::Heard(announcement) => {
+                if let Err(refusal) = driver.step(Input::Heard(announcement)) {
+                    let is_foreign = matches!(refusal, Refusal::OtherHistory { .. });
+                    metrics::count_dropped(if is_foreign { "foreign" } else { "malformed" });
+                }
+            }
+            Signal::Missed => driver.must_reread.notify_one(),
+        }
+    }
+}
+
+async fn announce<S: Store>(driver: Arc<Driver<S>>) {
+    loop {
+        driver.must_announce.notified().await;
+        if let Some(announcement) = driver.announcement() {
+            driver.bus.publish(&driver.stream, announcement).await;
+        }
+    }
+}
+
+async fn poll<S: Store>(driver: Arc<Driver<S>>, polled: watch::Sender<Option<(Roster, Millis)>>) {
+    let (mut trouble, mut gauges) = (Trouble::new("read the roster"), Gauges::new(driver.stream.clone()));
+    while driver.upto.borrow().is_ok() {
+        let started = Instant::now();
+        if let Some(answer) = trouble.note(&driver, driver.read_roster().await) {
+            driver.node(|node| gauges.update(node, &answer.0));
+            polled.send_replace(Some(answer));
+        }
+        // A store that lags behind the bus would otherwise be asked again without a pause.
+        tokio::time::sleep_until(started + Duration::from_millis(1)).await;
+        _ = tokio::time::timeout(until_next_tick(&driver), driver.must_reread.notified()).await;
+    }
+}
+
+/// All nodes of a handle poll at the same moments, so that a store can answer them with one query.
+fn until_next_tick<S>(driver: &Driver<S>) -> Duration {
+    let (quick, lease) = (driver.options.poll_interval, driver.options.lease);
+    let interval = if driver.bus.is_connected() { (quick * 10).min(lease / 5) } else { quick };
+    interval - Duration::from_nanos_u128(driver.first_tick.elapsed().as_nanos() % interval.as_nanos())
+}
+
+async fn renew_and_evict<S: Store>(
+    driver: Arc<Driver<S>>,
+    mut latest: watch::Receiver<Option<(Roster, Millis)>>,
+) {
+    let mut trouble = Trouble::new("renew or evict a lease");
+    while latest.changed().await.is_ok() {
+        let changes = latest.borrow_and_update().as_ref().map(|(roster, now)| driver.upkeep(roster, *now));
+        for change in changes.into_iter().flatten() {
+            trouble.note(&driver, driver.change_roster(change).await);
+            // A roster that was read meanwhile would ask for the same change again.
+            latest.mark_unchanged();
+        }
+    }
+}
+
+async fn limit_holds<S: Store>(driver: Arc<Driver<S>>, limit: Duration) {
+    let (mut watch, started) = (HoldLimit::new(limit.into()), Instant::now());
+    let mut trouble = Trouble::new("fence a write that has passed the hold limit");
+    loop {
+        tokio::time::sleep(limit / 20).await;
+        if let Some(leave) = driver.node(|node| watch.check(node, started.elapsed().into()))
+            && trouble.note(&driver, driver.change_roster(leave).await).is_some()
+        {
+            tracing::warn!(stream = %driver.stream, "fenced this writer, which kept an ID for over {limit:?}");
+            metrics::count_eviction(&driver.stream, "hold_limit");
+        }
+    }
+}
+
+/// Logs the first of a run of failures.
+pub(crate) struct Trouble {
+    task: &'static str,
+    failing: bool,
+}
+
+impl Trouble {
+    pub fn new(task: &'static str) -> Self {
+        Self { task, failing: false }
+    }
+
+    pub fn note<S, T>(&mut self, driver: &Driver<S>, result: Result<T>) -> Option<T> {
+        let was_failing = std::mem::replace(&mut self.failing, result.is_err());
+        match &result {
+            Err(Error::Closed(_)) | Ok(_) => {}
+            Err(_) if was_failing || driver.upto.borrow().is_err() => {}
+            Err(error) => {
+                let error: &(dyn std::error::Error + 'static) = error;
+                tracing::warn!(stream = %driver.stream, error, "cannot {}; trying again", self.task);
+            }
+        }
+        result.ok()
+    }
+}

@@ -1,0 +1,101 @@
+//! The entries of the log, alone, by the page and as a stream.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use plimsoll_spec::Name;
+use plimsoll_spec::stream::{Id, Incarnation, Position};
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+/// The largest entry: 16 MiB.
+pub const MAX_ENTRY_BYTES: usize = 16 << 20;
+
+/// One entry of the log, or one row of an adopted [`Table`](crate::Table).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its ID.
+    pub id: Id,
+    /// Who appended it. For a row, the table's name.
+    pub writer: Name,
+    /// The writer, as a [`Token`](crate::Token) names it. For a row, [`Incarnation::UNKNOWN`].
+    pub incarnation: Incarnation,
+    /// What was appended. For a row, a JSON object of its columns.
+    pub data: Vec<u8>,
+}
+
+impl Entry {
+    /// For stores: an entry with these fields.
+    pub fn new(id: Id, writer: Name, incarnation: Incarnation, data: Vec<u8>) -> Self {
+        Self { id, writer, incarnation, data }
+    }
+
+    /// Reads the data as JSON.
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_json::from_slice(&self.data).map_err(Error::Json)
+    }
+}
+
+/// One page of a stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Batch {
+    /// Where it began.
+    pub after: Position,
+    /// The entries, in stream order. There may be none although the position has moved.
+    pub entries: Vec<Entry>,
+    /// Where to go on from.
+    pub position: Position,
+}
+
+/// A [`Stream`] of entries in ID order, each once. It fetches at most three pages ahead, so a slow
+/// consumer costs four pages of memory and holds nobody back.
+///
+/// An error does not end it or skip anything: asking again tries the same page again.
+#[must_use = "streams do nothing unless polled"]
+pub struct Entries(BoxStream<'static, Result<Entry>>);
+
+impl Entries {
+    /// The entries of each batch that `next` gives for the position reached, until it gives none.
+    pub(crate) fn paged<F>(after: Position, mut next: impl FnMut(Position) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<Option<Batch>>> + Send + 'static,
+    {
+        let batches = stream::unfold(after, move |after| {
+            let batch = next(after);
+            async move {
+                let batch = batch.await.transpose()?;
+                let position = batch.as_ref().map_or(after, |batch| batch.position);
+                Some((batch.map(|batch| stream::iter(batch.entries).map(Ok)), position))
+            }
+        });
+        Self(batches.try_flatten().fuse().boxed())
+    }
+}
+
+impl Stream for Entries {
+    type Item = Result<Entry>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(context)
+    }
+}
+
+impl fmt::Debug for Entries {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entries").finish_non_exhaustive()
+    }
+}
+
+/// Collects the data of a write, and refuses an entry that is too large.
+pub(crate) fn checked(entries: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Vec<Vec<u8>>> {
+    let check = |data: Vec<u8>| {
+        if data.len() > MAX_ENTRY_BYTES { Err(Error::EntryTooLarge(data.len())) } else { Ok(data) }
+    };
+    entries.into_iter().map(|data| check(data.into())).collect()
+}

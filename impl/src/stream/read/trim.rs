@@ -1,0 +1,59 @@
+//! Deleting a stream's oldest entries.
+
+use plimsoll_spec::Name;
+use plimsoll_spec::stream::{Id, Trim};
+use serde::Serialize;
+
+use crate::store::CursorStore;
+use crate::{Error, Reader, Result};
+
+/// The most entries that one transaction deletes.
+const BATCH: u32 = 1000;
+
+/// What [`Reader::trim`] did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Trimmed {
+    /// How many entries it deleted.
+    pub entries: u64,
+    /// The last of them.
+    pub through: Option<Id>,
+    /// The cursor that kept it from going further.
+    pub stopped_by: Option<Name>,
+}
+
+impl<S: CursorStore> Reader<S> {
+    /// Deletes persisted entries from the start of the stream, a thousand in each transaction. For an adopted
+    /// table it deletes your rows. It can be interrupted and run again.
+    ///
+    /// A reader that still needed them gets [`Refusal::Trimmed`](crate::Refusal::Trimmed).
+    ///
+    /// ```
+    /// # use plimsoll::Trim;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let writer = plimsoll::open(folder.path().join("db")).await?.writer("orders", "api-1").await?;
+    /// let receipt = writer.append("order placed").await?;
+    /// assert_eq!(writer.reader().trim(Trim::through(receipt.id())).await?.entries, 1);
+    /// # Ok(()) }
+    /// ```
+    #[tracing::instrument(skip(self), fields(stream = %self.driver.stream))]
+    pub async fn trim(&self, trim: Trim) -> Result<Trimmed> {
+        let (store, stream) = (&self.driver.store, &self.driver.stream);
+        trim.through.map(|through| self.scan(through)).transpose()?;
+        let (reach, mut done) = (trim.reach(self.refresh().await?), Trimmed::default());
+        loop {
+            let oldest = store.oldest(stream, reach, BATCH).await?;
+            if trim.older_than.is_some() && !oldest.is_timed {
+                return Err(Error::Invalid(format!(
+                    "the rows of stream {stream} have no age; adopt its table with a time column"
+                )));
+            }
+            let (last, cursor) = trim.cut(&oldest.entries, &oldest.cursors, oldest.now);
+            let Some(last) = last else { return Ok(Trimmed { stopped_by: cursor.cloned(), ..done }) };
+            if let Some(entries) = store.trim(stream, last, trim.force).await? {
+                (done.entries, done.through) = (done.entries + entries, Some(last));
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Values on their way to and from PostgreSQL. Only here are positions bare integers.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_spec::Name;
+use plimsoll_spec::stream::{Attempt, Epoch, History, Id, IdSet, Incarnation, Millis, Position, Span, Term};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_postgres::Row;
+use tokio_postgres::types::{ToSql, Type};
+
+use crate::{Error, Result};
+
+/// SQL and its parameters.
+pub struct Statement {
+    /// A constant is written for a schema named `plimsoll`. What was put together is sent as it stands.
+    pub sql: Cow<'static, str>,
+    pub values: Vec<Value>,
+}
+
+macro_rules! statement {
+    ($sql:expr $(, $value:expr)* $(,)?) => {
+        $crate::store::postgres::statement::Statement { sql: std::borrow::Cow::Borrowed($sql), values: vec![$($value.into()),*] }
+    };
+}
+pub(super) use statement;
+
+#[derive(Clone)]
+pub enum Value {
+    Flag(bool),
+    Number(i64),
+    Numbers(Option<Vec<i64>>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+    Entries(Arc<[Vec<u8>]>),
+    #[cfg(feature = "room")]
+    Nullable(Option<i64>),
+    #[cfg(feature = "room")]
+    Nullables(Vec<Option<i64>>),
+    #[cfg(feature = "room")]
+    Texts(Vec<String>),
+}
+
+impl Value {
+    pub fn json(value: &impl Serialize) -> Result<Self> {
+        Ok(Self::Text(Some(serde_json::to_string(value).map_err(Error::Json)?)))
+    }
+
+    pub fn numbers(values: impl IntoIterator<Item = Self>) -> Vec<i64> {
+        let number = |value| if let Self::Number(number) = value { Some(number) } else { None };
+        values.into_iter().filter_map(number).collect()
+    }
+
+    pub fn bind(&self) -> (Box<dyn ToSql + Send + Sync + '_>, Type) {
+        match self {
+            Self::Flag(flag) => (Box::new(flag), Type::BOOL),
+            Self::Number(number) => (Box::new(number), Type::INT8),
+            Self::Numbers(numbers) => (Box::new(numbers), Type::INT8_ARRAY),
+            Self::Text(text) => (Box::new(text), Type::TEXT),
+            Self::Bytes(bytes) => (Box::new(bytes), Type::BYTEA),
+            Self::Entries(entries) => (Box::new(&**entries), Type::BYTEA_ARRAY),
+            #[cfg(feature = "room")]
+            Self::Nullable(number) => (Box::new(number), Type::INT8),
+            #[cfg(feature = "room")]
+            Self::Nullables(numbers) => (Box::new(numbers), Type::INT8_ARRAY),
+            #[cfg(feature = "room")]
+            Self::Texts(texts) => (Box::new(texts), Type::TEXT_ARRAY),
+        }
+    }
+
+    /// For a user's transaction, where a statement without parameters is the one form that takes a single round
+    /// trip with every driver and pooler. Text goes as hexadecimal, so nothing in it can be read as SQL.
+    pub fn literal(&self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Numbers(Some(numbers)) => format!("ARRAY{numbers:?}::bigint[]"),
+            Self::Text(Some(text)) => {
+                let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+                format!("convert_from(decode('{hex}', 'hex'), 'UTF8')")
+            }
+            // No other kind of value goes into a user's transaction.
+            _ => "NULL".into(),
+        }
+    }
+}
+
+macro_rules! values {
+    ($($from:ty, $value:ident => $to:expr;)*) => {$(
+        impl From<$from> for Value {
+            fn from($value: $from) -> Self {
+                $to
+            }
+        }
+    )*};
+}
+
+values! {
+    bool, flag => Self::Flag(flag);
+    i64, number => Self::Number(number);
+    u32, number => Self::Number(number.into());
+    usize, number => Self::Number(number.try_into().unwrap_or(i64::MAX));
+    // The longest that a setting of the server can be, and not zero, which means for ever.
+    Duration, time => Self::Number(time.as_millis().clamp(1, i32::MAX as u128) as i64);
+    Position, position => Self::Number(position.get());
+    Id, id => Self::Number(id.get());
+    &Name, name => Self::Text(Some(name.as_str().to_owned()));
+    Option<&Name>, name => Self::Text(name.map(|name| name.as_str().to_owned()));
+    String, text => Self::Text(Some(text));
+    Option<String>, text => Self::Text(text);
+    Option<Vec<u8>>, bytes => Self::Bytes(bytes);
+    Option<&IdSet>, ids => Self::Numbers(ids.map(|ids| ids.iter().map(Id::get).collect()));
+    Arc<[Vec<u8>]>, entries => Self::Entries(entries);
+}
+
+impl FromIterator<Self> for Value {
+    fn from_iter<I: IntoIterator<Item = Self>>(values: I) -> Self {
+        Self::Numbers(Some(Self::numbers(values)))
+    }
+}
+
+/// A value that a column can hold.
+pub trait Column: Sized {
+    /// `None` for NULL.
+    fn read(row: &Row, place: usize) -> Result<Option<Self>>;
+}
+
+pub trait Columns {
+    fn column<T: Column>(&self, place: usize) -> Result<T> {
+        self.nullable(place)?.ok_or_else(|| Error::store(format!("column {place} of an answer is null")))
+    }
+
+    fn nullable<T: Column>(&self, place: usize) -> Result<Option<T>>;
+
+    fn json<T: DeserializeOwned>(&self, place: usize) -> Result<T> {
+        serde_json::from_str(self.nullable::<String>(place)?.as_deref().unwrap_or("null"))
+            .map_err(Error::store)
+    }
+}
+
+impl Columns for Row {
+    fn nullable<T: Column>(&self, place: usize) -> Result<Option<T>> {
+        T::read(self, place)
+    }
+}
+
+macro_rules! columns {
+    ($($to:ty, $value:ident: $stored:ty => $convert:expr;)*) => {$(
+        impl Column for $to {
+            fn read(row: &Row, place: usize) -> Result<Option<Self>> {
+                row.try_get::<_, Option<$stored>>(place)?.map(|$value| Ok($convert)).transpose()
+            }
+        }
+    )*};
+}
+
+columns! {
+    bool, flag: bool => flag;
+    i64, number: i64 => number;
+    u64, number: i64 => number.cast_unsigned();
+    String, text: String => text;
+    Vec<u8>, bytes: Vec<u8> => bytes;
+    Name, text: &str => text.parse()?;
+    Vec<Attempt>, numbers: Vec<i64> => numbers.into_iter().map(|number| Attempt::new(number.cast_unsigned())).collect();
+    Position, number: i64 => Position::new(number);
+    Id, number: i64 => id(number)?;
+    IdSet, numbers: Vec<i64> => numbers.into_iter().map(|number| id(number).map(Span::from)).collect::<Result<_>>()?;
+}
+
+macro_rules! counters {
+    ($($name:ident),*) => {
+        values! { $($name, counter => Self::Number(counter.get().cast_signed());)* }
+        columns! { $($name, number: i64 => $name::new(number.cast_unsigned());)* }
+    };
+}
+
+counters!(Attempt, Epoch, History, Incarnation, Millis, Term);
+
+pub fn id(number: i64) -> Result<Id> {
+    Id::new(number).ok_or_else(|| Error::store("it has an ID of zero"))
+}
+
+/// What the SQL's own codes, and a few of PostgreSQL's, mean to a caller.
+pub fn meaning_of(code: &str, message: &str) -> Option<Error> {
+    Some(match code {
+        "PL001" => Error::Unsuitable(message.to_owned()),
+        "PL002" => Error::Invalid(message.to_owned()),
+        "PL003" => Error::CursorLost(message.parse().ok()?),
+        "PL004" => Error::Evicted,
+        "PL005" => Error::NoSuchRoom(message.parse().ok()?),
+        "42501" => Error::Unsuitable(format!("{message}; docs/operations.md lists what the role needs")),
+        "42602" => {
+            Error::Invalid(format!("{message}; write a name as in SQL, in double quotes if it needs them"))
+        }
+        "25006" => super::schema::is_standby(),
+        "2200H" => Error::Exhausted,
+        _ => return None,
+    })
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let refusal = error
+            .as_db_error()
+            .filter(|cause| cause.parsed_severity() == Some(tokio_postgres::error::Severity::Error));
+        match refusal.map(|cause| (cause.code().code(), cause.message())) {
+            // While the WAL is written a full disk is a PANIC, so this one came before the commit.
+            Some(("53100", _)) => Self::DiskFull,
+            other => other
+                .and_then(|(code, message)| meaning_of(code, message))
+                .unwrap_or_else(|| Self::store(error)),
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Writing and reading your own tables, in the same file as the stream.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use plimsoll_spec::stream::{Direction, History, Id, Position, Roster};
+use rusqlite::{Connection, Transaction};
+
+use super::sql::{self, StreamRow};
+use super::{Sqlite, schema};
+use crate::plimsoll::random_number;
+use crate::stream::write::membership::Membership;
+use crate::stream::write::pending::Pending;
+use crate::stream::write::writer::id_count;
+use crate::{Batch, BoxError, Cursor, Error, Plimsoll, Reader, Receipt, Reservation, Result, Table, Writer};
+
+impl Sqlite {
+    /// Runs `work` in a write transaction that takes no IDs, say to create your tables.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, BoxError> + Send + 'static,
+    ) -> Result<T> {
+        let result = self.connections.write(move |connection| work(connection).map_err(rolled_back)).await;
+        result.map_err(|error| if error.is_final() { error } else { error.in_doubt() })
+    }
+
+    /// Takes the write lock in a user's transaction, if that can stand in for one of ours.
+    pub(crate) fn lock_in(&self, transaction: &Connection) -> Result<()> {
+        if transaction.is_autocommit() {
+            return Err(unusable("it has ended"));
+        }
+        if !self.connections.is_file_of(transaction) {
+            return Err(unusable("its connection is to another file than the store's"));
+        }
+        sql::lock(transaction)?;
+        schema::version(transaction).map(drop)
+    }
+}
+
+impl Plimsoll<Sqlite> {
+    /// Makes `stream` the stream of `table`'s rows, old and new. Call it before the stream's first reader or
+    /// writer; calling it at every start is fine. From then on, write the table's rows only through plimsoll.
+    pub async fn adopt(&self, stream: &str, table: Table) -> Result<()> {
+        let (stream, fresh) = (stream.parse()?, Roster::new(History::new(random_number()?), Direction::Up));
+        self.store.connections.write(move |connection| sql::adopt(connection, &stream, &table, fresh)).await
+    }
+}
+
+impl Writer<Sqlite> {
+    /// Takes `count` IDs and runs `work` with them in one transaction, which commits if it returns `Ok`.
+    ///
+    /// `work` runs on the store's thread and holds the file's write lock, so keep it short. It cannot commit
+    /// or roll back by itself. If it fails, its IDs are handed out again, so keep them inside it. These
+    /// transactions take turns, so their IDs follow commit order.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let db = plimsoll::open(folder.path().join("db")).await?;
+    /// db.store().transact(|sql| Ok(sql.execute("CREATE TABLE orders (id, item)", [])?)).await?;
+    ///
+    /// let writer = db.writer("orders", "api-1").await?;
+    /// writer.transact(1, |sql, ids| {
+    ///     Ok(sql.execute("INSERT INTO orders VALUES (?, ?)", (ids[0].get(), "anchor"))?)
+    /// }).await?;
+    ///
+    /// let item: String = db.reader("orders").await?.query(|sql, upto| {
+    ///     Ok(sql.query_one("SELECT item FROM orders WHERE id <= ?", [upto.get()], |row| row.get(0))?)
+    /// }).await?;
+    /// assert_eq!(item, "anchor");
+    /// # Ok(()) }
+    /// ```
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        count: usize,
+        work: impl FnOnce(&Connection, &[Id]) -> Result<T, BoxError> + Send + 'static,
+    ) -> Result<(T, Receipt)> {
+        let (count, work) = (id_count(count)?, Slot::holding(work));
+        self.membership().attempt(|pending| transact(self.membership(), pending, count, work.clone())).await
+    }
+}
+
+impl Reservation<Sqlite> {
+    /// Runs `work` with the reserved IDs in one transaction, like [`Writer::transact`].
+    pub async fn transact<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Connection, &[Id]) -> Result<T, BoxError> + Send + 'static,
+    ) -> Result<(T, Receipt)> {
+        let count = id_count(self.ids().len())?;
+        let result = transact(&self.membership, self.pending, count, Slot::holding(work)).await;
+        result.map_err(|error| self.membership.explain(error))
+    }
+
+    /// Ties the reserved IDs to a transaction on your own connection to the store's file. They commit if it
+    /// does. Afterwards [`settle`](Self::settle) the reservation, or drop it.
+    ///
+    /// Call this before you write rows with the IDs, and roll back if it fails. Like the rest of your
+    /// transaction it blocks the thread. Your connection needs `synchronous = FULL`, SQLite's default.
+    ///
+    /// ```
+    /// # use plimsoll::rusqlite::Connection;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?; let path = folder.path().join("db");
+    /// # let writer = plimsoll::open(&path).await?.writer("orders", "api-1").await?;
+    /// let mut connection = Connection::open(&path)?;
+    /// # connection.execute("CREATE TABLE orders (id, item)", [])?;
+    /// let reservation = writer.reserve(1).await?;
+    ///
+    /// let transaction = connection.transaction()?;
+    /// reservation.enlist(&transaction)?;
+    /// transaction.execute("INSERT INTO orders VALUES (?, 'anchor')", [reservation.id().get()])?;
+    /// transaction.commit()?;
+    ///
+    /// assert!(reservation.settle().await?.is_some());
+    /// # Ok(()) }
+    /// ```
+    pub fn enlist(&self, transaction: &Transaction) -> Result<()> {
+        let driver = self.membership.driver();
+        driver.store.lock_in(transaction)?;
+        // Otherwise a reader could get a row that a power failure then takes back.
+        if transaction.pragma_query_value(None, "synchronous", |row| row.get::<_, u8>(0))? < 2 {
+            return Err(unusable("its commits are not durable; set PRAGMA synchronous = FULL"));
+        }
+        let (ticket, reserved) = (self.pending.ticket, self.pending.reserved.clone());
+        let claimed =
+            StreamRow::update(transaction, &driver.stream, |row| row.commit_ids(ticket, reserved, 0));
+        claimed.map(drop).map_err(|error| self.membership.explain(error))
+    }
+}
+
+impl Cursor<Sqlite> {
+    /// Moves the cursor past `batch` in a transaction on the store's file. Apply the batch in the same one, and
+    /// each entry takes effect exactly once. Roll back if this fails.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let db = plimsoll::open(folder.path().join("db")).await?;
+    /// # db.store().transact(|sql| Ok(sql.execute("CREATE TABLE totals AS SELECT 0 AS orders", [])?)).await?;
+    /// # db.writer("orders", "api-1").await?.append("order placed").await?;
+    /// let cursor = db.reader("orders").await?.cursor("totals").await?;
+    /// let (batch, cursor) = (cursor.next_batch().await?, cursor.clone());
+    /// db.store().transact(move |sql| {
+    ///     cursor.ack_in(sql, &batch)?;
+    ///     Ok(sql.execute("UPDATE totals SET orders = orders + ?", [batch.entries.len()])?)
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn ack_in(&self, transaction: &Connection, batch: &Batch) -> Result<()> {
+        let (step, tenure) = (self.move_past(batch)?, &self.tenure);
+        tenure.reader.driver.store.lock_in(transaction)?;
+        let row = StreamRow::load(transaction, &tenure.reader.driver.stream)?;
+        if row.move_cursor(&tenure.name, step)? {
+            Ok(())
+        } else if row.cursor(&tenure.name)?.is_some_and(|stored| stored.term == step.term) {
+            Err(Error::Conflict("the cursor has moved since this batch was read".into()))
+        } else {
+            Err(tenure.end())
+        }
+    }
+}
+
+impl Reader<Sqlite> {
+    /// Runs `work` with persisted upto, on a read-only snapshot that has every row up to there.
+    pub async fn query<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection, Position) -> Result<T, BoxError> + Send + 'static,
+    ) -> Result<T> {
+        let upto = self.upto();
+        self.driver.store.connections.query(move |snapshot| work(snapshot, upto).map_err(Error::Store)).await
+    }
+}
+
+async fn transact<T: Send + 'static>(
+    membership: &Membership<Sqlite>,
+    pending: Pending<Sqlite>,
+    count: u32,
+    work: Slot<impl FnOnce(&Connection, &[Id]) -> Result<T, BoxError> + Send + 'static>,
+) -> Result<(T, Receipt)> {
+    let (driver, ticket, reserved) = (membership.driver(), pending.ticket, pending.reserved.clone());
+    // The value is needed even if the COMMIT reports an error and turns out to have succeeded.
+    let value = Slot::empty();
+    let result = value.clone();
+    let write = move |row: &mut StreamRow| {
+        let grant = row.commit_ids(ticket, reserved, count)?;
+        let work = work.take().ok_or(Error::Evicted)?;
+        result.put(work(row.connection, &grant.ids.iter().collect::<Vec<_>>()).map_err(rolled_back)?);
+        Ok(grant)
+    };
+    let receipt = pending.finish(driver.store.write(&driver.stream, write).await).await?;
+    let value =
+        value.take().ok_or_else(|| Error::Invalid("another transaction has committed these IDs".into()))?;
+    Ok((value, receipt))
+}
+
+fn unusable(problem: &str) -> Error {
+    Error::Invalid(format!("cannot take part in this transaction: {problem}"))
+}
+
+/// A full disk is the store's trouble, even if a user's statement met it.
+fn rolled_back(error: BoxError) -> Error {
+    match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+        Some(rusqlite::ErrorCode::DiskFull) => Error::DiskFull,
+        _ => Error::RolledBack(error),
+    }
+}
+
+/// Carries a value to or from the store's thread.
+struct Slot<T>(Arc<Mutex<Option<T>>>);
+
+impl<T> Slot<T> {
+    fn empty() -> Self {
+        Self(Arc::default())
+    }
+
+    fn holding(value: T) -> Self {
+        Self(Arc::new(Mutex::new(Some(value))))
+    }
+
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    fn put(&self, value: T) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+    }
+
+    fn take(&self) -> Option<T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}

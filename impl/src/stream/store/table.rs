@@ -1,0 +1,47 @@
+//! A table of the user's, as the source of a stream's entries.
+
+use plimsoll_spec::Name;
+
+use crate::Error;
+
+/// A table for `Plimsoll::adopt`. Subscriptions, cursors and trimming then work over its rows.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Table {
+    pub(crate) name: String,
+    pub(crate) id_column: String,
+    pub(crate) time_column: Option<String>,
+    #[cfg(feature = "postgres")]
+    pub(crate) sequence: Option<String>,
+}
+
+impl Table {
+    /// On PostgreSQL `name` is written as in SQL, such as `shop.orders`. `id_column` is a column's exact name;
+    /// it must be an integer with a unique index.
+    pub fn new(name: &str, id_column: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            id_column: id_column.to_owned(),
+            time_column: None,
+            #[cfg(feature = "postgres")]
+            sequence: None,
+        }
+    }
+
+    /// The column that tells a row's age, for trimming. On SQLite it holds date-time text or Unix seconds.
+    pub fn time_column(self, column: &str) -> Self {
+        Self { time_column: Some(column.to_owned()), ..self }
+    }
+
+    /// The PostgreSQL sequence that the IDs come from. The default is the column's own, or else a new one.
+    #[cfg(feature = "postgres")]
+    pub fn sequence(self, sequence: &str) -> Self {
+        Self { sequence: Some(sequence.to_owned()), ..self }
+    }
+
+    pub(crate) fn has_no_log(stream: &Name, table: &Name) -> Error {
+        Error::Invalid(format!(
+            "stream {stream} has no log to append to; its entries are the rows of table {table}"
+        ))
+    }
+}

@@ -1,0 +1,47 @@
+//! The keys that an append may name.
+
+use sha2::{Digest, Sha256};
+
+use crate::Result;
+use crate::store::Append;
+
+/// The keys of [one append](crate::Writer::append_keyed). Each is a [`Name`](crate::Name), and belongs to its stream.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Keys<'a> {
+    ordering: Option<&'a str>,
+    idempotency: Option<&'a str>,
+}
+
+impl<'a> Keys<'a> {
+    /// Writes with this key take turns, so their IDs follow the order of their commits.
+    pub fn ordering(self, key: &'a str) -> Self {
+        Self { ordering: Some(key), ..self }
+    }
+
+    /// An append with this key is stored once, whichever writer tries it and however often. A repeat gets the
+    /// first one's receipt, and other data is refused. The key is kept until its entries are trimmed.
+    pub fn idempotency(self, key: &'a str) -> Self {
+        Self { idempotency: Some(key), ..self }
+    }
+
+    pub(crate) fn are_empty(self) -> bool {
+        self.ordering.or(self.idempotency).is_none()
+    }
+
+    pub(crate) fn attach_to(self, mut write: Append) -> Result<Append> {
+        write.ordering_key = self.ordering.map(str::parse).transpose()?;
+        if let Some(key) = self.idempotency {
+            write.idempotency_key = Some((key.parse()?, digest(&write.entries)));
+        }
+        Ok(write)
+    }
+}
+
+/// It is stored, so it must never change.
+fn digest(entries: &[Vec<u8>]) -> Vec<u8> {
+    let add = |hash: Sha256, data: &Vec<u8>| {
+        hash.chain_update((data.len() as u64).to_be_bytes()).chain_update(data)
+    };
+    entries.iter().fold(Sha256::new(), add).finalize().to_vec()
+}

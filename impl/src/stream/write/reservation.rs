@@ -1,0 +1,72 @@
+//! IDs that were taken ahead of their write.
+
+use std::fmt;
+use std::sync::Arc;
+
+use plimsoll_spec::stream::{Id, Refusal};
+
+use super::membership::Membership;
+use super::pending::Pending;
+use super::writer::append;
+use crate::store::{Append, Store};
+use crate::stream::read::entry::checked;
+use crate::{Error, Receipt, Result};
+
+/// Open IDs, from [`Writer::reserve`](crate::Writer::reserve). They commit together or not at all.
+///
+/// No reader passes them until they are used or the reservation is dropped. Dropping it releases them in the
+/// background, once any transaction that uses them has ended.
+#[must_use = "dropping a reservation gives up its IDs"]
+pub struct Reservation<S: Store> {
+    pub(crate) pending: Pending<S>,
+    pub(crate) membership: Arc<Membership<S>>,
+    /// Never empty.
+    ids: Vec<Id>,
+}
+
+impl<S: Store> Reservation<S> {
+    pub(crate) fn new(membership: Arc<Membership<S>>, pending: Pending<S>) -> Result<Self> {
+        let grant = pending.reserved.as_ref().ok_or(Refusal::Malformed("it grants no ID"))?;
+        Ok(Self { ids: grant.ids.iter().collect(), pending, membership })
+    }
+
+    /// The first ID.
+    pub fn id(&self) -> Id {
+        self.ids[0]
+    }
+
+    /// All the IDs, in stream order.
+    pub fn ids(&self) -> &[Id] {
+        &self.ids
+    }
+
+    /// Commits the entry of a reservation of one ID.
+    pub async fn append(self, data: impl Into<Vec<u8>>) -> Result<Receipt> {
+        self.append_all([data.into()]).await
+    }
+
+    /// Commits one entry for each ID. After an error the IDs are given up.
+    pub async fn append_all(self, entries: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Receipt> {
+        let entries = checked(entries)?;
+        if entries.len() != self.ids.len() {
+            let (ids, entries) = (self.ids.len(), entries.len());
+            return Err(Error::Invalid(format!(
+                "a reservation of {ids} IDs takes as many entries, not {entries}"
+            )));
+        }
+        let write = Append::new(entries.into(), self.pending.reserved.clone());
+        append(&self.membership, self.pending, write).await.map_err(|error| self.membership.explain(error))
+    }
+
+    /// Ends the reservation as dropping it would, and waits for the result: a receipt if a transaction of
+    /// yours committed its IDs, and `None` if they are given up.
+    pub async fn settle(self) -> Result<Option<Receipt>> {
+        self.pending.settle().await
+    }
+}
+
+impl<S: Store> fmt::Debug for Reservation<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reservation").field("ids", &self.ids).finish_non_exhaustive()
+    }
+}
