@@ -3,20 +3,19 @@
 use futures_util::future::try_join_all;
 use plimsoll::room::{Draft, Rooms, Settings};
 use plimsoll::{BoxError, Position, StreamExt, Trim};
-use serde_json::json;
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let folder = tempfile::tempdir()?;
     let db = plimsoll::open(folder.path().join("chat.db")).await?;
     let rooms = Rooms::open(&db, "chat", Settings::default()).await?;
-    let lobby = rooms.create("lobby").await?;
+    let lobby = rooms.get_or_create("lobby").await?;
 
     // Three hundred users join and speak at once.
     let visit = async |number| {
         let user = format!("user-{number}");
-        lobby.send(Draft::state(&user, "member", &user, json!("joined"))).await?;
-        lobby.send(Draft::message(&user, "text", json!("Hello")).transaction("greeting")).await
+        lobby.send(Draft::state(&user, "member", &user, "joined")).await?;
+        lobby.send(Draft::message(&user, "text", "Hello").transaction("greeting")).await
     };
     let greetings = try_join_all((0..300).map(visit)).await?;
 

@@ -17,6 +17,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed.
 ///
 /// A write that fails has stored nothing and never will, unless the error is [`Error::OutcomeUnknown`].
+///
+/// What the database or your own code said is the error's [`source`](std::error::Error::source), which `{}` does
+/// not print. `{:?}` does, and so does anyhow's `{:#}`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -42,6 +45,7 @@ pub enum Error {
 
     /// A position has the wrong sign for its stream.
     #[error("this stream counts {direction}, so it has no position {position}")]
+    #[non_exhaustive]
     WrongDirection {
         /// The position.
         position: Position,
@@ -70,6 +74,19 @@ pub enum Error {
     /// The node did not reach a token in this time.
     #[error("the token was not reached within {0:?}; `plimsoll status` names who holds the stream back")]
     Timeout(Duration),
+
+    /// The stream is persisted as far as a token, but a consumer has not come that far.
+    #[error(
+        "cursor {name} did not pass the token within {waited:?}; check that its consumer runs and that its \
+         deliveries succeed, and see `plimsoll cursor list`"
+    )]
+    #[non_exhaustive]
+    CursorBehind {
+        /// The cursor.
+        name: Name,
+        /// How long the call waited.
+        waited: Duration,
+    },
 
     /// Another consumer holds the cursor.
     #[error("cursor {name} has a live holder; if that has died, its lease runs out in {remaining:.1?}")]
@@ -124,6 +141,10 @@ pub enum Error {
     /// The server, a sequence or a table is set up so that entries could be lost. The text names the cure.
     #[error("{0}")]
     Unsuitable(String),
+
+    /// The server is a standby, or another transaction stands in the way. The text says which.
+    #[error("{0}")]
+    Unavailable(String),
 
     /// There is no connection to the database, so nothing was sent.
     #[error("cannot reach the database")]
@@ -196,7 +217,8 @@ impl Error {
         Self::Store(cause.into())
     }
 
-    /// Whether trying again is pointless until someone steps in.
+    /// Whether trying again is pointless until someone steps in. For [`RolledBack`](Self::RolledBack) only you can
+    /// tell, and it says no.
     pub fn is_lasting(&self) -> bool {
         match self {
             Self::OutcomeUnknown(cause) => cause.is_lasting(),
@@ -204,8 +226,7 @@ impl Error {
             Self::Conflict(_) | Self::Timeout(_) | Self::Evicted | Self::RolledBack(_) => false,
             Self::NameInUse { .. } | Self::CursorHeld { .. } | Self::CursorLost(_) => false,
             Self::RoomBusy(_) | Self::BeingDeleted(_) => false,
-            // During a failover the server is a standby for a while.
-            Self::Unsuitable(_) => false,
+            Self::Unavailable(_) | Self::CursorBehind { .. } => false,
             _ => true,
         }
     }
@@ -215,6 +236,7 @@ impl Error {
         match *self {
             Self::Invalid(ref problem) => Self::Invalid(problem.clone()),
             Self::Unsuitable(ref problem) => Self::Unsuitable(problem.clone()),
+            Self::Unavailable(ref problem) => Self::Unavailable(problem.clone()),
             Self::Refused(ref refusal) => Self::Refused(refusal.clone()),
             Self::Unreachable(ref cause) => Self::Unreachable(with_causes(&**cause).into()),
             Self::OutcomeUnknown(ref cause) => Self::OutcomeUnknown(Box::new(cause.copy())),

@@ -10,7 +10,7 @@
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let folder = tempfile::tempdir()?; let path = folder.path().join("events.db");
 //! let db = plimsoll::open(path).await?;
-//! let writer = db.writer("orders", "api-1").await?;
+//! let writer = db.unique_writer("orders", "api").await?;
 //! let receipt = writer.append("order placed").await?;
 //!
 //! // Any process may do this with the same file.
@@ -30,7 +30,7 @@
 //! | take IDs now and commit later | [`Writer::reserve`] |
 //! | follow the log, or a table that you `adopt` | [`Reader::subscribe`], or a durable [`Cursor`] |
 //! | deliver an outbox at least once | [`Reader::relay`] |
-//! | apply each entry exactly once | [`Cursor::next_batch`] with `Cursor::ack_in` |
+//! | apply each entry exactly once | [`Cursor::next_batch`] with `Cursor::ack_in`, or `Cursor::apply` on SQLite |
 //! | bound your own queries | [`Reader::upto`], [`Reader::wait_beyond`] |
 //! | read your write on another node | [`Receipt::token`], [`Reader::wait_for`], [`Reader::wait_for_cursor`] |
 //! | delete old entries | [`Reader::trim`] |
@@ -44,11 +44,14 @@
 //! | `redis` | `bus::RedisBus` |
 //! | `room` | `room::Rooms`: ordered sends, state, purges and deletion, on either store |
 //! | `matrix` | `room::Matrix`, which resolves forks as Matrix does |
-//! | `conformance` | the tests that a store must pass |
+//! | `conformance` | `store::conformance`, the tests that a store must pass |
 //!
 //! Handles are `Clone + Send + Sync`, and need a tokio runtime with timers. No call blocks the runtime.
 //! Every future is safe to drop: a dropped write either commits whole or not at all, and the stream moves on.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod ambient;
 mod error;
 mod options;
 mod plimsoll;

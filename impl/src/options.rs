@@ -9,6 +9,18 @@ use crate::bus::Bus;
 use crate::{Error, Result};
 
 /// Settings for [`Plimsoll::with_options`](crate::Plimsoll::with_options). None of them affects safety.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use plimsoll::{Options, Plimsoll, Sqlite};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?; let path = folder.path().join("events.db");
+/// let store = Sqlite::options().lock_timeout(Duration::from_secs(30)).open(path).await?;
+/// let db = Plimsoll::with_options(store, Options::default().lease(Duration::from_secs(3)))?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Options {

@@ -7,11 +7,24 @@ use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, History, Roster};
 use tokio::time::Instant;
 
+use crate::ambient::{random_number, unique_name};
 use crate::bus::{Bus, LocalBus};
 use crate::store::Store;
 use crate::{Error, Options, Reader, Result, StreamStatus, Writer};
 
 /// A store, opened. Open it once per process and clone the handle.
+///
+/// `plimsoll::open` and `plimsoll::connect` give one with the default settings, and [`Options`] shows how to change them.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?; let path = folder.path().join("events.db");
+/// let db = plimsoll::open(path).await?;
+/// let writer = db.unique_writer("orders", "api").await?;
+/// writer.append("order placed").await?;
+/// assert_eq!(db.status().await?[0].writers[0].name, *writer.name());
+/// # Ok(()) }
+/// ```
 pub struct Plimsoll<S> {
     pub(crate) store: Arc<S>,
     pub(crate) options: Arc<Options>,
@@ -52,10 +65,18 @@ impl<S: Store> Plimsoll<S> {
     }
 
     /// Joins `stream` as a writer. No live writer of that stream may have the same `name`.
+    ///
+    /// So a process that ended without [closing](Writer::close) its writer fails with [`Error::NameInUse`] if it comes
+    /// back within the lease. [`unique_writer`](Self::unique_writer) avoids that.
     #[tracing::instrument(level = "debug", skip(self))]
     pub async fn writer(&self, stream: &str, name: &str) -> Result<Writer<S>> {
         let name = name.parse()?;
         Writer::join(self.reader(stream).await?, name).await
+    }
+
+    /// Joins `stream` under a name that no other writer has: `prefix`, the process ID and a random number.
+    pub async fn unique_writer(&self, stream: &str, prefix: &str) -> Result<Writer<S>> {
+        self.writer(stream, unique_name(prefix)?.as_str()).await
     }
 
     /// Every stream, in the order of their names. This only reads.
@@ -75,11 +96,6 @@ impl<S: Store> Plimsoll<S> {
         let roster = self.store.open_stream(&stream, Roster::new(history, direction)).await?;
         Ok((stream, roster))
     }
-}
-
-/// 48 bits keep tokens short, and exact in any language's JSON.
-pub(crate) fn random_number() -> Result<u64> {
-    Ok(getrandom::u64().map_err(Error::store)? >> 16)
 }
 
 impl<S> Clone for Plimsoll<S> {

@@ -78,9 +78,7 @@ pub struct SyncToken {
 impl Token {
     /// Reads a token as people paste it: in quotes, URL-encoded, or in a URL or a line of JSON.
     pub fn pasted(text: &str) -> Result<Self> {
-        if text.len() > MAX_BYTES {
-            return Err(invalid("it is longer than 64 KiB"));
-        }
+        check_length(text)?;
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let text = decode(&decode(text));
         let is_packing = |letter: char| letter.is_whitespace() || "\"'`“”‘’\\,".contains(letter);
@@ -162,6 +160,7 @@ impl Vector {
     }
 
     fn with_writers(text: &str) -> Result<Self> {
+        check_length(text)?;
         let mut parts = text.split('~');
         let mut vector = Self { stream: integer(parts.next().unwrap_or(""))?, writers: Vec::new() };
         for entry in parts.filter(|entry| !entry.is_empty()) {
@@ -294,6 +293,10 @@ impl fmt::Display for SyncToken {
         self.room.fmt(f)?;
         self.others.iter().try_for_each(|field| write!(f, "_{field}"))
     }
+}
+
+fn check_length(text: &str) -> Result<()> {
+    if text.len() > MAX_BYTES { Err(invalid("it is longer than 64 KiB")) } else { Ok(()) }
 }
 
 fn integer(text: &str) -> Result<i64> {

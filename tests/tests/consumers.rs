@@ -37,6 +37,8 @@ macro_rules! on_both_stores {
 on_both_stores!(
     a_cursor_has_one_holder_and_a_standby_takes_over,
     a_relay_retries_with_back_off_parks_poison_and_acknowledges_only_what_it_delivered,
+    a_relay_that_is_told_to_stop_repeats_nothing,
+    a_consumer_can_stop_at_the_end_of_the_stream,
     a_writer_waits_until_a_consumer_has_passed_its_write,
     a_retried_append_adds_nothing,
     a_long_log_with_gaps_large_entries_and_two_writers_is_read_exactly,
@@ -116,8 +118,58 @@ async fn a_relay_retries_with_back_off_parks_poison_and_acknowledges_only_what_i
         parked.iter().map(|it| (&it.entry.data[..], &it.error[..])).collect::<Vec<_>>(),
         [(&b"poison"[..], "550 no such user")]
     );
-    assert_eq!(one.status().await.unwrap()[0].consumers[0].parked, 1);
+    assert_eq!(one.status().await.unwrap()[0].cursors[0].parked, 1);
     assert!(one.unpark("orders", "mailer", parked[0].entry.id).await.unwrap());
+}
+
+async fn a_relay_that_is_told_to_stop_repeats_nothing<S: CursorStore>(one: Plimsoll<S>, other: Plimsoll<S>) {
+    one.writer("orders", "a").await.unwrap().append_all(["1", "stop", "3", "fails"]).await.unwrap();
+    let (reader, mut tries) = (other.reader("orders").await.unwrap(), Vec::new());
+    // The first run is stopped during a delivery, and the second in its pause after a failure.
+    for last in ["stop", "fails"] {
+        let stop = tokio::sync::Notify::new();
+        let deliver = |entry: Entry| {
+            tries.push(String::from_utf8_lossy(&entry.data).into_owned());
+            if entry.data == last.as_bytes() {
+                stop.notify_one();
+            }
+            async move {
+                sleep(Duration::from_millis(5)).await;
+                if entry.data == b"fails" { Err("refused") } else { Ok(()) }
+            }
+        };
+        let relay = reader.relay("mailer").back_off(2 * PATIENCE, 2 * PATIENCE);
+        timeout(PATIENCE, relay.run_until(stop.notified(), deliver)).await.unwrap().unwrap();
+    }
+    assert_eq!(tries, ["1", "stop", "3", "fails"]);
+
+    let holder = one.reader("orders").await.unwrap().try_cursor("mailer").await.unwrap();
+    assert_eq!(holder.position().get(), 4);
+    reader
+        .relay("mailer")
+        .run_until(sleep(MOMENT), async |_| Err("a standby delivers nothing"))
+        .await
+        .unwrap();
+}
+
+async fn a_consumer_can_stop_at_the_end_of_the_stream<S: CursorStore>(one: Plimsoll<S>, other: Plimsoll<S>) {
+    let cursor = other.reader("orders").await.unwrap().cursor("c").await.unwrap();
+    assert_eq!(cursor.try_next_batch().await.unwrap(), None);
+    let writers = [
+        one.unique_writer("orders", "api").await.unwrap(),
+        one.unique_writer("orders", "api").await.unwrap(),
+    ];
+    writers[0].append("x").await.unwrap();
+    writers[1].reserve(3).await.unwrap().settle().await.unwrap();
+    for writer in writers {
+        writer.close().await.unwrap();
+    }
+    let mut read = Vec::new();
+    while let Some(batch) = cursor.try_next_batch().await.unwrap() {
+        cursor.ack(batch.entries[0].id).await.unwrap();
+        read.extend(batch.entries.into_iter().map(|entry| entry.data));
+    }
+    assert_eq!((read, cursor.position().get()), (vec![b"x".to_vec()], 5));
 }
 
 async fn a_writer_waits_until_a_consumer_has_passed_its_write<S: CursorStore>(
@@ -131,7 +183,7 @@ async fn a_writer_waits_until_a_consumer_has_passed_its_write<S: CursorStore>(
     for name in ["c", "not started"] {
         assert!(matches!(
             writer.reader().wait_for_cursor(name, receipt.token(), MOMENT).await,
-            Err(Error::Timeout(_))
+            Err(Error::CursorBehind { .. })
         ));
     }
     cursor.ack(receipt.id()).await.unwrap();
@@ -164,7 +216,7 @@ async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore + Cl
     writer.append_all(vec!["old"; 3000]).await.unwrap();
     let open = writer.reserve(1).await.unwrap();
     writer.append("behind an open ID").await.unwrap();
-    let (trimmer, everything) = (writer.reader(), Trim::through(Position::new(i64::MAX)));
+    let (trimmer, everything) = (writer.reader(), Trim::ALL);
     let cursor = reader.cursor("slow").await.unwrap();
     reader.wait_beyond(Position::new(3000)).await.unwrap();
     let by_ones = Plimsoll::with_options(other.store().clone(), Options::default().page_entries(1)).unwrap();

@@ -22,7 +22,7 @@ const KILLS: u64 = 3;
 pub async fn run(bench: &Bench, events: usize) -> Result<()> {
     let (server, url) = (&bench.server, bench.server.url());
     let (rooms, stats) = (open(&url).await?, events / 10);
-    let doomed = rooms.create(ROOM).await?;
+    let doomed = rooms.get_or_create(ROOM).await?;
     fill(
         &doomed,
         (0..events).map(|number| if number % 20 == 0 { membership(number, "join") } else { message(number) }),
@@ -103,7 +103,7 @@ async fn beside_others(
         !is_over.load(Relaxed)
     };
     let send = async |number: usize| {
-        let (room, mut delays) = (rooms.create(&format!("other {number}")).await?, Vec::new());
+        let (room, mut delays) = (rooms.get_or_create(&format!("other {number}")).await?, Vec::new());
         while goes_on(20).await {
             let started = Instant::now();
             room.send(message(number)).await?;

@@ -12,7 +12,7 @@ use plimsoll::room::{Draft, Matrix, Room, Rooms};
 /// A process's own connections and cache, without upkeep in the background.
 async fn open(url: &str) -> Result<Rooms> {
     let db = plimsoll::connect(url).await?;
-    Ok(Rooms::with_resolver(&db, "rooms", "upkeep_seconds=0".parse()?, Matrix).await?)
+    Ok(Rooms::open_with_resolver(&db, "rooms", "upkeep_seconds=0".parse()?, Matrix).await?)
 }
 
 async fn fill(room: &Room, drafts: impl Iterator<Item = Draft>) -> Result<()> {

@@ -15,7 +15,8 @@ const MEMBERS: usize = 20_000;
 pub async fn compare(bench: &Bench) -> Result<()> {
     let (url, folder) = (bench.server.url(), tempfile::tempdir()?);
     let (rooms, file) = (open(&url).await?, plimsoll::open(folder.path().join("db")).await?);
-    let on_sqlite = Rooms::with_resolver(&file, "rooms", Default::default(), plimsoll::room::Matrix).await?;
+    let on_sqlite =
+        Rooms::open_with_resolver(&file, "rooms", Default::default(), plimsoll::room::Matrix).await?;
     let (small, large) =
         (with_members(&rooms, "small", 500, 1).await?, with_members(&rooms, "large", MEMBERS, 5).await?);
     let contenders = [("500 members", ("small", 500)), ("20,000 members", ("large", MEMBERS))];
@@ -62,7 +63,7 @@ pub async fn compare(bench: &Bench) -> Result<()> {
 
 /// Each member joins, leaves, joins and so on, `rounds` times in all.
 async fn with_members(rooms: &Rooms, name: &str, members: usize, rounds: usize) -> Result<Room> {
-    let (room, admin) = (rooms.create(name).await?, user(0));
+    let (room, admin) = (rooms.get_or_create(name).await?, user(0));
     for draft in [
         Draft::state(&admin, "m.room.create", "", json!({"room_version": "12"})),
         membership(0, "join"),

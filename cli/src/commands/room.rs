@@ -66,8 +66,7 @@ impl Room {
         | Self::Compress(RoomArgument { target, .. })
         | Self::Delete(RoomArgument { target, .. })) = &self;
         // A command does only what it was asked to.
-        let mut settings = Settings::default();
-        settings.upkeep_seconds = 0;
+        let settings = Settings::default().upkeep_seconds(0);
         on_store!(target.stream.store, false, Options::default(), |db| {
             require_stream(&db, &target.stream.stream).await?;
             self.on(Rooms::open(&db, target.stream.stream.as_str(), settings).await?, target.json).await

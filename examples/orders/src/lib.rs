@@ -24,6 +24,9 @@ const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS sales (item text PRIMARY KEY, orders bigint NOT NULL);
 ";
 
+/// A longer one would not fit the index of `sales`, and the projection would fail on it for ever.
+const MAX_ITEM_BYTES: usize = 200;
+
 /// One node of the service.
 #[derive(Clone)]
 pub struct Service {
@@ -118,6 +121,9 @@ async fn place_order(
     State(service): State<Service>,
     Json(new): Json<NewOrder>,
 ) -> Result<Json<Placed>, Failure> {
+    if new.item.len() > MAX_ITEM_BYTES {
+        return Err(Error::Invalid(format!("an item may have {MAX_ITEM_BYTES} bytes")).into());
+    }
     let mut transaction = service.pool.begin().await?;
     let insert = sqlx::query_scalar("INSERT INTO orders (item) VALUES ($1) RETURNING id").bind(&new.item);
     let order: i64 = insert.fetch_one(&mut *transaction).await?;
@@ -156,8 +162,8 @@ impl<E: Into<BoxError>> From<E> for Failure {
 
 impl axum::response::IntoResponse for Failure {
     fn into_response(self) -> axum::response::Response {
-        let is_bad_token = matches!(self.0.downcast_ref(), Some(Error::Refused(_)));
-        let status = if is_bad_token { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE };
+        let is_bad_request = matches!(self.0.downcast_ref(), Some(Error::Refused(_) | Error::Invalid(_)));
+        let status = if is_bad_request { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE };
         (status, format!("{}\n", self.0)).into_response()
     }
 }

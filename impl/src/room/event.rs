@@ -81,9 +81,9 @@ pub struct Record {
 
 impl Draft {
     /// An event that leaves the state as it is.
-    pub fn message(sender: &str, kind: &str, content: Value) -> Self {
+    pub fn message(sender: &str, kind: &str, content: impl Into<Value>) -> Self {
         let (event_id, state_key, prev_events, auth_events, origin_server_ts, other) = Default::default();
-        let (sender, kind) = (sender.to_owned(), kind.to_owned());
+        let (sender, kind, content) = (sender.to_owned(), kind.to_owned(), content.into());
         let event = Event {
             event_id,
             kind,
@@ -99,7 +99,7 @@ impl Draft {
     }
 
     /// An event that becomes the room's state for `kind` and `state_key`.
-    pub fn state(sender: &str, kind: &str, state_key: &str, content: Value) -> Self {
+    pub fn state(sender: &str, kind: &str, state_key: &str, content: impl Into<Value>) -> Self {
         let mut draft = Self::message(sender, kind, content);
         draft.event.state_key = Some(state_key.to_owned());
         draft
@@ -123,7 +123,10 @@ impl Draft {
                 hash.update(nonce);
             }
         }
-        Ok((Event { event_id: format!("${}", hex(&hash.finalize()[..20])), ..self.event }, transaction))
+        Ok((
+            Event { event_id: format!("${}", hex::encode(&hash.finalize()[..20])), ..self.event },
+            transaction,
+        ))
     }
 }
 
@@ -190,9 +193,4 @@ fn fits(value: &Value, depth: usize) -> bool {
         }
         _ => true,
     }
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }

@@ -21,12 +21,10 @@ impl Room {
     /// ```
     #[cfg(feature = "postgres")]
     pub async fn guard(&self, transaction: &mut impl crate::Transaction) -> Result<()> {
-        let (node, name) = (&self.tables.all.node, super::event::hex(self.name().as_str().as_bytes()));
+        let (node, name) =
+            (&self.tables.all.node, crate::store::postgres::text_literal(self.name().as_str()));
         node.store().downcast_ref::<crate::Postgres>().ok_or_else(other_store)?;
-        let guard = format!(
-            "SELECT plimsoll.guard_room({}, convert_from(decode('{name}', 'hex'), 'UTF8'))",
-            self.tables.key
-        );
+        let guard = format!("SELECT plimsoll.guard_room({}, {name})", self.tables.key);
         transaction.ask(node.qualify(&guard)).await.map(drop)
     }
 
@@ -40,7 +38,7 @@ impl Room {
     /// db.store().transact(|sql| Ok(sql.execute("CREATE TABLE unread (room TEXT PRIMARY KEY, count)", [])?)).await?;
     /// rooms.register_table("unread", "room").await?;
     ///
-    /// let room = rooms.create("lobby").await?;
+    /// let room = rooms.get_or_create("lobby").await?;
     /// db.store().transact(move |sql| {
     ///     room.guard_sqlite(sql)?;
     ///     Ok(sql.execute("INSERT INTO unread VALUES (?, 1)", [room.name().as_str()])?)

@@ -17,6 +17,20 @@ use crate::{BoxError, Error, Name, Result, Trim};
 const MOST_EVENTS: usize = 1000;
 
 /// One room. Once it is deleted every call fails with [`Error::NoSuchRoom`], even if a new room has its name.
+///
+/// ```
+/// # use plimsoll::room::*;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
+/// # let rooms = Rooms::open(&db, "chat", Settings::default()).await?;
+/// let lobby = rooms.get_or_create("lobby").await?;
+/// let joined = lobby.send(Draft::state("ada", "member", "ada", "joined")).await?;
+/// lobby.send(Draft::message("ada", "text", "Hello")).await?;
+///
+/// assert_eq!(lobby.state().await?.get("member", "ada"), Some(&*joined.event_id));
+/// assert_eq!(lobby.history(None, 1).await?[0].event.content, "Hello");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Room {
     pub(super) rooms: Rooms,
@@ -60,16 +74,16 @@ impl Room {
     /// IDs, return a draft with the same transaction.
     ///
     /// ```
-    /// # use plimsoll::room::*; use serde_json::json;
+    /// # use plimsoll::room::*;
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
-    /// # let room = Rooms::open(&db, "chat", Settings::default()).await?.create("lobby").await?;
+    /// # let room = Rooms::open(&db, "chat", Settings::default()).await?.get_or_create("lobby").await?;
     /// let greet = |state: State| async move {
     ///     state.get("member", "ada").ok_or("only members may speak")?;
-    ///     Ok(Draft::message("ada", "text", json!("Hello")))
+    ///     Ok(Draft::message("ada", "text", "Hello"))
     /// };
     /// assert!(room.send_with(greet).await.is_err());
-    /// room.send(Draft::state("ada", "member", "ada", json!("joined"))).await?;
+    /// room.send(Draft::state("ada", "member", "ada", "joined")).await?;
     /// room.send_with(greet).await?;
     /// # Ok(()) }
     /// ```
@@ -141,10 +155,28 @@ impl Room {
         upkeep::compress(&self.tables, &mut progress).await
     }
 
-    /// Has every process [purge](Self::purge) this room so in the background, or with `None` no longer.
+    /// Stores `trim` with the room, or with `None` removes it. Every process then [purges](Self::purge) the room by
+    /// it: when it opens the rooms, and [once a minute](super::Settings::upkeep_seconds). An expired message can be
+    /// read until then. The latest event and all state events never expire.
+    ///
+    /// ```
+    /// # use std::time::Duration; use plimsoll::{Trim, room::*};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
+    /// # let room = Rooms::open(&db, "chat", Settings::default()).await?.get_or_create("lobby").await?;
+    /// let a_week = Trim::older_than(Duration::from_secs(7 * 86_400));
+    /// room.set_retention(Some(a_week)).await?;
+    /// assert_eq!(room.retention().await?, Some(a_week));
+    /// # Ok(()) }
+    /// ```
     pub async fn set_retention(&self, trim: Option<Trim>) -> Result<()> {
         let trim = trim.map(checked).transpose()?;
         patiently(&self.tables, || self.tables.set_retention(trim)).await
+    }
+
+    /// What [`set_retention`](Self::set_retention) has stored.
+    pub async fn retention(&self) -> Result<Option<Trim>> {
+        Ok(self.tables.summary().await?.retention)
     }
 
     fn ready(&self, draft: Draft) -> Result<Work> {

@@ -6,14 +6,13 @@
 //! ```
 //! use plimsoll::room::{Draft, Rooms, Settings};
 //! use plimsoll::{Position, StreamExt};
-//! use serde_json::json;
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
 //! let rooms = Rooms::open(&db, "chat", Settings::default()).await?;
-//! let lobby = rooms.create("lobby").await?;
-//! lobby.send(Draft::state("ada", "topic", "", json!("Engines"))).await?;
-//! lobby.send(Draft::message("ada", "text", json!("Hello")).transaction("phone-1")).await?;
+//! let lobby = rooms.get_or_create("lobby").await?;
+//! lobby.send(Draft::state("ada", "topic", "", "Engines")).await?;
+//! lobby.send(Draft::message("ada", "text", "Hello").transaction("phone-1")).await?;
 //!
 //! let topic = lobby.state().await?.event("topic", "").await?.unwrap();
 //! assert_eq!(topic.content, "Engines");

@@ -1,9 +1,10 @@
 //! A bounded queue for each room that has sends, and a task that works through it.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
@@ -28,7 +29,7 @@ impl Queues {
     }
 
     pub fn of(&self, room: &RoomTables) -> mpsc::Sender<Job> {
-        let mut senders = self.senders();
+        let mut senders = self.senders.lock();
         if let Some(sender) = senders.get(&room.key).filter(|sender| !sender.is_closed()) {
             return sender.clone();
         }
@@ -51,14 +52,10 @@ impl Queues {
                 tokio::task::yield_now().await;
                 continue;
             }
-            let mut senders = self.senders();
+            let mut senders = self.senders.lock();
             if queue.sender_strong_count() == 1 && queue.is_empty() {
                 return drop(senders.remove(&room.key));
             }
         }
-    }
-
-    fn senders(&self) -> MutexGuard<'_, HashMap<i64, mpsc::Sender<Job>>> {
-        self.senders.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use hashlink::LruCache;
+use parking_lot::Mutex;
 use plimsoll_spec::room::{AuthGraph, Conflict, Number, latest_wins};
 use tokio::runtime::Handle;
 
@@ -19,6 +20,25 @@ const CACHED_EVENTS: usize = 4096;
 /// Decides the state where branches of a room disagree. Without one, each key gets the event that was stored last.
 ///
 /// Every process must use the same, and it must give the same answer for the same fork: answers are stored.
+///
+/// ```
+/// use plimsoll::BoxError;
+/// use plimsoll::room::{Fork, Resolver, Rooms, Settings};
+///
+/// /// Drops each key on which the branches disagree.
+/// struct Unanimous;
+///
+/// impl Resolver for Unanimous {
+///     fn resolve(&self, _: &Fork) -> Result<Vec<String>, BoxError> {
+///         Ok(Vec::new())
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
+/// let rooms = Rooms::open_with_resolver(&db, "chat", Settings::default(), Unanimous).await?;
+/// # Ok(()) }
+/// ```
 pub trait Resolver: Send + Sync + 'static {
     /// The types and state keys of the events that authorise `event`. A local event cites those that the state has.
     /// An error refuses the event, whether it is local or from elsewhere.
@@ -51,12 +71,12 @@ pub(super) struct Resolution {
 }
 
 /// Resolutions of one room keep coming back to the same few events.
-struct Cache(Mutex<LruCache<(i64, String), Found>>);
+type Cache = Mutex<LruCache<(i64, String), Found>>;
 type Found = (Number, Arc<Event>);
 
 impl Resolution {
     pub fn new(resolver: Option<Arc<dyn Resolver>>) -> Self {
-        Self { resolver, cache: Arc::new(Cache(Mutex::new(LruCache::new(CACHED_EVENTS)))) }
+        Self { resolver, cache: Arc::new(Mutex::new(LruCache::new(CACHED_EVENTS))) }
     }
 
     pub fn needs_authority(&self) -> bool {
@@ -181,12 +201,6 @@ impl Fork {
         Ok(self.conflict.settled_by(
             winners.map_err(Error::Unresolved)?.into_iter().map(entry).collect::<Result<Vec<_>>>()?,
         ))
-    }
-}
-
-impl Cache {
-    fn lock(&self) -> MutexGuard<'_, LruCache<(i64, String), Found>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

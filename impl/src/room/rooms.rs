@@ -16,8 +16,8 @@ use super::resolver::Resolution;
 use super::sequencer::{PATIENCE, Sequencer};
 use super::tables::Tables;
 use super::{Progress, Record, Resolver, Room, Settings, deletion, upkeep};
+use crate::ambient::unique_name;
 use crate::error::with_causes;
-use crate::plimsoll::random_number;
 use crate::store::script::{self, Scripted};
 use crate::{Error, Name, Plimsoll, Position, Result};
 
@@ -30,7 +30,8 @@ impl<S: Scripted> RoomStore for S {}
 
 /// The rooms of one stream. Open it once per process and clone the handle.
 ///
-/// With its first send it joins the stream as a writer, under a name of its own.
+/// With its first send it joins the stream as a writer, under a name of its own. The [module](super) has an
+/// example. The events are not entries of the stream's log, so only [`subscribe`](Self::subscribe) gives them.
 #[derive(Clone)]
 pub struct Rooms {
     tables: Tables,
@@ -57,7 +58,7 @@ impl Rooms {
     }
 
     /// Like [`open`](Self::open), with a way of your own to resolve forks, such as `Matrix`.
-    pub async fn with_resolver(
+    pub async fn open_with_resolver(
         db: &Plimsoll<impl RoomStore>,
         stream: &str,
         settings: Settings,
@@ -67,7 +68,7 @@ impl Rooms {
     }
 
     /// The room with this name, which is created if there is none. It fails while one of that name is being deleted.
-    pub async fn create(&self, name: &str) -> Result<Room> {
+    pub async fn get_or_create(&self, name: &str) -> Result<Room> {
         let (name, began) = (name.parse()?, Instant::now());
         while began.elapsed() < PATIENCE {
             if let Some(tables) = self.tables.find(&name).await? {
@@ -100,6 +101,25 @@ impl Rooms {
 
     /// The events of all rooms beyond `after`, in ID order, now and as they are persisted. It never ends, and after an
     /// error it tries the same page again. Events that are purged or deleted by then are left out.
+    ///
+    /// A durable cursor can keep the place, and then holds purges back. Only acknowledge with it: its own batches and
+    /// relays see no events, and would move it past them.
+    ///
+    /// ```
+    /// # use plimsoll::{StreamExt, room::*};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
+    /// # let rooms = Rooms::open(&db, "chat", Settings::default()).await?;
+    /// # rooms.get_or_create("lobby").await?.send(Draft::message("ada", "text", "Hello")).await?;
+    /// let cursor = db.reader("chat").await?.cursor("search index").await?;
+    /// let mut events = rooms.subscribe(cursor.position());
+    /// while let Some(record) = events.next().await.transpose()? {
+    ///     println!("{}", record.event.content);
+    ///     cursor.ack(record.id).await?;
+    /// #   break;
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn subscribe(&self, after: Position) -> BoxStream<'static, Result<Record>> {
         let pages = stream::unfold((self.tables.clone(), Scan::after(after)), async |(tables, mut scan)| {
             let page = async {
@@ -167,7 +187,7 @@ impl Rooms {
         resolver: Option<Arc<dyn Resolver>>,
     ) -> Result<Self> {
         settings.validate()?;
-        let writer = format!("rooms-{}-{:x}", std::process::id(), random_number()?).parse()?;
+        let writer = unique_name("rooms")?;
         let (node, stream) = (script::node(db, stream, writer).await?, stream.parse()?);
         let (tables, mut upkeep) = (Tables::of(node, &stream).await?, JoinSet::new());
         tracing::info!(%stream, has_resolver = resolver.is_some(), "rooms are open with {settings}");

@@ -4,12 +4,12 @@
 
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use hashlink::LruCache;
+use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
@@ -56,14 +56,14 @@ impl Sequencer {
 
     /// The room as the store has it now. Only what the cache lacks is read.
     pub async fn refresh(&self, room: &RoomTables) -> Result<Memory> {
-        let known = self.cache().get(&room.key).cloned();
+        let known = self.cache.lock().get(&room.key).cloned();
         let memory = Memory::load(room, known).await.inspect_err(|_| self.forget(room))?;
         self.remember(room, memory.clone());
         Ok(memory)
     }
 
     pub fn forget(&self, room: &RoomTables) {
-        self.cache().remove(&room.key);
+        self.cache.lock().remove(&room.key);
     }
 
     /// Answers at least the first of `jobs`, and takes those that it has answered.
@@ -111,7 +111,7 @@ impl Sequencer {
         pause: Duration,
     ) -> Result<(Vec<Result<Vec<Sent>>>, Duration)> {
         room.ask_for_a_turn(pause).await?;
-        let cached = self.cache().get(&room.key).cloned().filter(|_| losses == 0);
+        let cached = self.cache.lock().get(&room.key).cloned().filter(|_| losses == 0);
         let memory = match cached {
             Some(memory) => memory,
             None => self.refresh(room).await?,
@@ -169,14 +169,10 @@ impl Sequencer {
     }
 
     fn remember(&self, room: &RoomTables, memory: Memory) {
-        let mut cache = self.cache();
+        let mut cache = self.cache.lock();
         if cache.peek(&room.key).is_none_or(|known| known.head.last <= memory.head.last) {
             cache.insert(room.key, memory);
         }
-    }
-
-    fn cache(&self) -> MutexGuard<'_, LruCache<i64, Memory>> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

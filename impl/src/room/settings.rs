@@ -8,30 +8,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// Settings for [`Rooms`](super::Rooms). Read them with serde, or from text; an unknown one is an error.
+/// Settings for [`Rooms`](super::Rooms). They can also be read with serde or from text, where an unknown one is an error.
 ///
 /// ```
 /// # use plimsoll::room::Settings;
-/// assert_eq!("queue=64, hop_limit=50".parse::<Settings>()?.queue, 64);
+/// let settings = Settings::default().queue(64).hop_limit(50);
+/// assert_eq!("queue=64, hop_limit=50".parse::<Settings>()?, settings);
 /// assert!("concurency=2".parse::<Settings>().is_err());
 /// # Ok::<(), plimsoll::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
+#[must_use]
 pub struct Settings {
-    /// How many of one room's [`send_with`](super::Room::send_with) calls build their events at once, up to 64. The
-    /// default is 1. Those that overlap see the same state, and so fork the room.
-    pub concurrency: usize,
-    /// How many sends may wait in one room, up to a million. The default is 1,024.
-    pub queue: usize,
-    /// How many rooms keep their state in memory, and how many may be at work at once. The default is 1,000.
-    pub cached_rooms: usize,
-    /// The most deltas between a state and its snapshot, up to 1,000, in the rooms that this process creates. The
-    /// default is 100.
-    pub hop_limit: usize,
-    /// How often this process applies retention and resumes deletions, up to a day. The default is 60, and 0 is never.
-    pub upkeep_seconds: usize,
+    pub(super) concurrency: usize,
+    pub(super) queue: usize,
+    pub(super) cached_rooms: usize,
+    pub(super) hop_limit: usize,
+    pub(super) upkeep_seconds: usize,
 }
 
 impl Default for Settings {
@@ -47,6 +41,33 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// How many of one room's [`send_with`](super::Room::send_with) calls build their events at once, up to 64. The
+    /// default is 1. Those that overlap see the same state, and so fork the room.
+    pub fn concurrency(self, concurrency: usize) -> Self {
+        Self { concurrency, ..self }
+    }
+
+    /// How many sends may wait in one room, up to a million. The default is 1,024.
+    pub fn queue(self, queue: usize) -> Self {
+        Self { queue, ..self }
+    }
+
+    /// How many rooms keep their state in memory, and how many may be at work at once. The default is 1,000.
+    pub fn cached_rooms(self, cached_rooms: usize) -> Self {
+        Self { cached_rooms, ..self }
+    }
+
+    /// The most deltas between a state and its snapshot, up to 1,000, in the rooms that this process creates. The
+    /// default is 100.
+    pub fn hop_limit(self, hop_limit: usize) -> Self {
+        Self { hop_limit, ..self }
+    }
+
+    /// How often this process applies retention and resumes deletions, up to a day. The default is 60, and 0 is never.
+    pub fn upkeep_seconds(self, upkeep_seconds: usize) -> Self {
+        Self { upkeep_seconds, ..self }
+    }
+
     pub(super) fn validate(&self) -> Result<()> {
         match self.with_ranges().into_iter().find(|(_, value, range)| !range.contains(value)) {
             Some((name, value, range)) => Err(Error::Invalid(format!(

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::room::{AuthGraph, Basis, Commit, Group, HopLimit, Number};
-use plimsoll_spec::stream::{Id, Millis};
+use plimsoll_spec::stream::Id;
 use tokio::sync::Mutex;
 
 use super::resolver::Resolution;
@@ -14,6 +14,7 @@ use super::state::{Head, Key, Reference, Rolling, Unstored};
 use super::tables::RoomTables;
 use super::tables::events::NewEvent;
 use super::{Event, Sent, State};
+use crate::ambient::now;
 use crate::store::script::conflict;
 use crate::{Error, Result};
 
@@ -232,7 +233,7 @@ impl<'a> Turn<'a> {
             self.resolution.authority(&event)?.iter().filter_map(|key| state.get(key)).collect();
         event.auth_events = cited.iter().map(|cited| cited.id.as_str().to_owned()).collect();
         event.prev_events = head.tips.iter().map(|tip| tip.event.id.as_str().to_owned()).collect();
-        event.origin_server_ts = Millis::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).get();
+        event.origin_server_ts = now().get();
         self.add(event, &head.numbers(), cited.iter().map(|cited| cited.number).collect(), before)
     }
 

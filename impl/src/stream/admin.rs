@@ -5,7 +5,7 @@ use plimsoll_spec::stream::{Bookmark, Change, History, Position, Scan, Term};
 
 use super::node::metrics;
 use super::store::{CursorStore, Store};
-use crate::plimsoll::random_number;
+use crate::ambient::random_number;
 use crate::{Error, Parked, Plimsoll, Result};
 
 impl<S: Store> Plimsoll<S> {

@@ -1,10 +1,11 @@
 //! Lets concurrent callers share one statement. A lone call goes at once, and those that come while a batch
 //! is under way make the next.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -62,13 +63,13 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
     /// Has each batch wait for more calls first.
     #[cfg(feature = "postgres")]
     pub fn linger(&self, time: Duration) {
-        self.0.queue().linger = time;
+        self.0.queue.lock().linger = time;
     }
 
     /// For calls that nobody waits for: rests after each batch.
     #[cfg(feature = "postgres")]
     pub fn paced(self) -> Self {
-        self.0.queue().is_paced = true;
+        self.0.queue.lock().is_paced = true;
         self
     }
 
@@ -76,7 +77,7 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
     pub async fn call(&self, input: I) -> Result<O> {
         let (reply, answer) = oneshot::channel();
         let was_running = {
-            let mut queue = self.0.queue();
+            let mut queue = self.0.queue.lock();
             queue.calls.push((input, reply));
             std::mem::replace(&mut queue.is_running, true)
         };
@@ -96,7 +97,7 @@ impl<I, O> Clone for Batcher<I, O> {
 impl<I, O> Shared<I, O> {
     async fn drain(self: Arc<Self>) {
         loop {
-            let linger = self.queue().linger;
+            let linger = self.queue.lock().linger;
             if !linger.is_zero() {
                 tokio::time::sleep(linger).await;
             }
@@ -127,12 +128,12 @@ impl<I, O> Shared<I, O> {
 
     /// Not while a full batch waits, or the queue could grow without end.
     fn should_rest(&self) -> bool {
-        let queue = self.queue();
+        let queue = self.queue.lock();
         queue.is_paced && queue.calls.len() < self.capacity
     }
 
     fn next_batch(&self) -> Vec<(I, Reply<O>)> {
-        let (mut queue, mut weight) = (self.queue(), 0);
+        let (mut queue, mut weight) = (self.queue.lock(), 0);
         queue.calls.retain(|(_, reply)| !reply.is_closed());
         let fits = |(input, _): &&(I, _)| {
             weight += (self.weigh)(input);
@@ -141,9 +142,5 @@ impl<I, O> Shared<I, O> {
         let count = queue.calls.iter().take_while(fits).count().max(1).min(queue.calls.len());
         queue.is_running = count > 0;
         queue.calls.drain(..count).collect()
-    }
-
-    fn queue(&self) -> MutexGuard<'_, Queue<I, O>> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

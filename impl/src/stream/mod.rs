@@ -15,11 +15,12 @@ pub mod store;
 mod write;
 
 pub use cursor::{Cursor, Parked, Relay};
-pub use read::entry::{Batch, Entries, Entry, MAX_ENTRY_BYTES};
+pub use read::entry::{Batch, Entries, Entry};
 pub use read::reader::Reader;
 pub use read::trim::Trimmed;
 pub use status::{Blocker, CursorStatus, StreamStatus, WriterStatus};
 pub use write::keys::Keys;
+pub use write::limits::{MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE};
 pub use write::pending::Receipt;
 pub use write::reservation::Reservation;
-pub use write::writer::{MAX_IDS_PER_WRITE, Writer};
+pub use write::writer::Writer;

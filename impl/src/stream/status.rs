@@ -1,6 +1,5 @@
 //! How a stream is doing, and who holds it back.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
@@ -29,11 +28,9 @@ pub struct StreamStatus {
     pub blocker: Option<Blocker>,
     /// The roster.
     pub writers: Vec<WriterStatus>,
-    /// Each durable cursor's position.
-    pub cursors: BTreeMap<Name, Position>,
-    /// The same cursors, in full.
-    #[serde(skip)]
-    pub consumers: Vec<CursorStatus>,
+    /// Its durable cursors, in the order of their names. They serialize as a map from name to position.
+    #[serde(serialize_with = "positions")]
+    pub cursors: Vec<CursorStatus>,
 }
 
 /// One durable cursor.
@@ -128,12 +125,15 @@ impl From<Survey> for StreamStatus {
             trimmed,
             blocker,
             writers: roster.members.iter().map(writer).collect(),
-            cursors: cursors.iter().map(|(name, bookmark, _)| (name.clone(), bookmark.position)).collect(),
-            consumers: cursors.into_iter().map(consumer).collect(),
+            cursors: cursors.into_iter().map(consumer).collect(),
         }
     }
 }
 
 fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(duration.as_millis() as f64 / 1000.0)
+}
+
+fn positions<S: Serializer>(cursors: &[CursorStatus], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(cursors.iter().map(|status| (&status.cursor, status.position)))
 }

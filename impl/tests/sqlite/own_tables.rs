@@ -99,7 +99,7 @@ async fn an_applications_database_is_adopted_only_on_request() {
     assert!(matches!(open(store.path()).await, Err(Error::NotAStore { .. })));
     assert_eq!(std::fs::read(store.path()).unwrap(), before);
 
-    Sqlite::options().adopt(true).open(store.path()).await.unwrap();
+    Sqlite::options().share(true).open(store.path()).await.unwrap();
     store.writer("a").await.transact(1, insert).await.unwrap();
     assert_eq!(orders(&store), "7,2");
     assert_eq!(store.sql().pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0)).unwrap(), 42);

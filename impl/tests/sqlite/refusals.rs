@@ -93,6 +93,9 @@ async fn sizes_out_of_range_take_no_id() {
         matches!(writer.append_all(batch).await, Err(Error::EntryTooLarge(bytes)) if bytes == MAX_ENTRY_BYTES + 1)
     );
     assert!(matches!(writer.append_all([""; 0]).await, Err(Error::IdCount(0))));
+    assert!(matches!(writer.append_all(std::iter::repeat("")).await, Err(Error::IdCount(_))));
+    let endless = writer.append_all(std::iter::repeat_with(|| vec![0; MAX_ENTRY_BYTES])).await;
+    assert_eq!(endless.unwrap_err().to_string(), "one append may have 256 MiB in all");
     assert!(matches!(writer.reserve(MAX_IDS_PER_WRITE + 1).await, Err(Error::IdCount(_))));
     still_works(&store, &writer, &["2=after"]).await;
     assert_eq!(writer.append(vec![0; MAX_ENTRY_BYTES]).await.unwrap().id().get(), 3);

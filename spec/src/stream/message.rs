@@ -64,7 +64,7 @@ pub struct Effects {
     pub reread_roster: bool,
 }
 
-/// Why a node refused an [`Input`]. Its state is unchanged.
+/// Why a token, a position or an answer of the store was not believed. A node that refuses an input is unchanged.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {

@@ -10,7 +10,7 @@ pub struct Scan {
     position: Position,
 }
 
-/// The IDs to fetch next. Rule 9: take the snapshot for their rows *after* this page was planned.
+/// The IDs to fetch next. Take the snapshot for their rows *after* this page was planned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Page {
     /// Fetch the IDs beyond this position,

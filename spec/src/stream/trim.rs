@@ -1,5 +1,7 @@
 //! Which of a stream's oldest entries may be deleted.
 
+use std::time::Duration;
+
 use super::{Id, Millis, Position};
 
 /// What to delete from the start of a stream. An entry goes only if every condition lets it.
@@ -10,20 +12,23 @@ pub struct Trim {
     /// Only entries at or before this position.
     pub through: Option<Position>,
     /// Only entries of at least this age.
-    pub older_than: Option<Millis>,
+    pub older_than: Option<Duration>,
     /// Even entries that a durable cursor has not passed.
     pub force: bool,
 }
 
 impl Trim {
+    /// Every entry. Set its fields for a trim with two conditions.
+    pub const ALL: Self = Self { through: None, older_than: None, force: false };
+
     /// The entries at or before `position`.
     pub fn through(position: impl Into<Position>) -> Self {
-        Self { through: Some(position.into()), older_than: None, force: false }
+        Self { through: Some(position.into()), ..Self::ALL }
     }
 
     /// The entries of at least this age, up to the first that is younger.
-    pub fn older_than(age: std::time::Duration) -> Self {
-        Self { through: None, older_than: Some(age.into()), force: false }
+    pub const fn older_than(age: Duration) -> Self {
+        Self { older_than: Some(age), ..Self::ALL }
     }
 
     /// Does not stop at durable cursors. Their consumers get an error until they are reset.
@@ -45,7 +50,7 @@ impl Trim {
         now: Millis,
     ) -> (Option<Id>, Option<&'a C>) {
         let is_old = |time: Option<Millis>| {
-            self.older_than.is_none_or(|age| time.is_some_and(|time| Millis::from(time.until(now)) >= age))
+            self.older_than.is_none_or(|age| time.is_some_and(|time| time.until(now) >= age))
         };
         let slowest = cursors.iter().filter(|_| !self.force).min_by_key(|(_, position)| *position);
         let mut last = None;

@@ -1,4 +1,8 @@
-//! The example service, on two nodes.
+//! The examples: the service on two nodes, and the outbox.
+
+#[path = "../../../impl/examples/outbox.rs"]
+#[expect(dead_code, reason = "its `main`")]
+mod outbox;
 
 use std::sync::{Arc, Mutex};
 
@@ -40,5 +44,19 @@ async fn an_order_placed_on_one_node_shows_at_once_on_the_other_and_is_mailed() 
     }
     eventually(async || mailed.lock().unwrap().len() >= 20).await;
     assert_eq!(*mailed.lock().unwrap(), Vec::from_iter(1..=20));
+    let too_long = agent.post(format!("{}/orders", nodes[1].0)).send_json(json!({"item": "x".repeat(201)}));
+    assert!(matches!(too_long, Err(ureq::Error::StatusCode(400))));
     assert!(matches!(get(format!("{}/sales?token=p1_9f_56", nodes[1].0)), Err(ureq::Error::StatusCode(400))));
+}
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn the_outbox_example_confirms_each_order_once_over_two_runs() {
+    let (server, confirmed) = (PostgresServer::start(), Mutex::new(Vec::new()));
+    for _ in 0..2 {
+        outbox::order_and_relay(&server.url(), |order| confirmed.lock().unwrap().push(order)).await.unwrap();
+    }
+    let mut confirmed = confirmed.into_inner().unwrap();
+    confirmed.sort_unstable();
+    assert_eq!(confirmed, Vec::from_iter(1..=8));
 }

@@ -162,5 +162,5 @@ async fn a_store_of_the_first_schema_is_migrated_whole() {
     let db = plimsoll::connect(&server.url()).await.unwrap();
     let writer = db.writer("orders", "b").await.unwrap();
     assert_eq!(writer.reader().read(Position::BEGINNING).await.unwrap().entries[0].data, b"old");
-    room::Rooms::open(&db, "chat", Default::default()).await.unwrap().create("lobby").await.unwrap();
+    room::Rooms::open(&db, "chat", Default::default()).await.unwrap().get_or_create("lobby").await.unwrap();
 }

@@ -10,7 +10,7 @@ async fn an_operator_lists_purges_compresses_and_deletes() {
     let shell = Shell::new(PLIMSOLL);
     let db = plimsoll::open(shell.path("db")).await.unwrap();
     let rooms = Rooms::open(&db, "chat", "upkeep_seconds=0".parse().unwrap()).await.unwrap();
-    let (lobby, mut last) = (rooms.create("lobby").await.unwrap(), String::new());
+    let (lobby, mut last) = (rooms.get_or_create("lobby").await.unwrap(), String::new());
     for number in 0..6 {
         lobby.send(Draft::message("ada", "text", json!(number))).await.unwrap();
         last = lobby.send(Draft::state("ada", "topic", "\u{1b}[2J", json!(number))).await.unwrap().event_id;

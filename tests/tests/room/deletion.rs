@@ -27,7 +27,8 @@ async fn with_unread(site: &Site) -> Rooms {
 
 async fn a_room_is_gone_at_once_and_any_process_clears_all_its_rows(site: Site) {
     let rooms = with_unread(&site).await;
-    let (doomed, spared) = (rooms.create("doomed").await.unwrap(), rooms.create("spared").await.unwrap());
+    let (doomed, spared) =
+        (rooms.get_or_create("doomed").await.unwrap(), rooms.get_or_create("spared").await.unwrap());
     let fork = vec![
         remote("root", Some("a"), &[]),
         remote("left", Some("b"), &["root"]),
@@ -67,7 +68,7 @@ async fn a_room_is_gone_at_once_and_any_process_clears_all_its_rows(site: Site) 
         rooms.get("doomed").await.err(),
     ];
     assert!(refusals.iter().all(|refusal| matches!(refusal, Some(Error::NoSuchRoom(_)))), "{refusals:?}");
-    assert!(matches!(rooms.create("doomed").await, Err(Error::BeingDeleted(_))));
+    assert!(matches!(rooms.get_or_create("doomed").await, Err(Error::BeingDeleted(_))));
     assert_eq!(rooms.subscribe(Position::BEGINNING).next().await.unwrap().unwrap().id, kept.id);
     assert!(rooms.list().await.unwrap()[0].deleted_rows > Some(0));
 
@@ -76,7 +77,7 @@ async fn a_room_is_gone_at_once_and_any_process_clears_all_its_rows(site: Site) 
     assert!(deleted <= before[1..].iter().sum::<u64>() - 1 + 2000);
     assert_eq!((counts(), site.count(ODD_TABLE)), ([1, 1, 0, 0, 0, 0, 0], 1000));
 
-    let anew = rooms.create("doomed").await.unwrap();
+    let anew = rooms.get_or_create("doomed").await.unwrap();
     assert!(anew.state().await.unwrap().is_empty() && doomed.send(say("to the old one")).await.is_err());
     assert!(matches!(rooms.delete("never was", |_| {}).await, Err(Error::NoSuchRoom(_))));
 }
@@ -94,7 +95,7 @@ async fn a_table_must_be_fit_to_clear(site: Site) {
     rooms.register_table("stats", "room").await.unwrap();
     site.sql("ALTER TABLE stats RENAME TO figures");
 
-    let room = rooms.create("lobby").await.unwrap();
+    let room = rooms.get_or_create("lobby").await.unwrap();
     assert!(rooms.delete("lobby", |_| {}).await.unwrap_err().to_string().contains("unregister"));
     room.send(say("not buried")).await.unwrap();
     assert!(
@@ -114,7 +115,7 @@ async fn a_tombstone_waits_for_a_guarded_job_and_keeps_out_later_ones() {
     let (rooms, url) = (with_unread(&site).await, server.url());
     let (mut one, mut other) = (connect(&url).await.unwrap(), connect(&url).await.unwrap());
     let (room, insert) =
-        (rooms.create("lobby").await.unwrap(), format!("INSERT INTO {ODD_TABLE} VALUES ('lobby', 1)"));
+        (rooms.get_or_create("lobby").await.unwrap(), format!("INSERT INTO {ODD_TABLE} VALUES ('lobby', 1)"));
 
     let mut old_snapshot =
         other.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await.unwrap();
@@ -135,7 +136,7 @@ async fn a_tombstone_waits_for_a_guarded_job_and_keeps_out_later_ones() {
     assert!(late.batch_execute(&insert).await.is_err());
     drop(late);
 
-    let (room, mut stuck) = (rooms.create("lobby").await.unwrap(), one.transaction().await.unwrap());
+    let (room, mut stuck) = (rooms.get_or_create("lobby").await.unwrap(), one.transaction().await.unwrap());
     room.guard(&mut stuck).await.unwrap();
     stuck.batch_execute(&insert).await.unwrap();
     timeout(PATIENCE, rooms.delete("lobby", |_| {})).await.unwrap().unwrap();
@@ -148,7 +149,7 @@ async fn on_sqlite_a_guard_refuses_a_room_that_has_gone() {
     let db = plimsoll::open(folder.path().join("db")).await.unwrap();
     let rooms = Rooms::open(&db, "chat", quiet("")).await.unwrap();
     let (room, mut connection) = (
-        rooms.create("lobby").await.unwrap(),
+        rooms.get_or_create("lobby").await.unwrap(),
         plimsoll::rusqlite::Connection::open(folder.path().join("db")).unwrap(),
     );
     assert!(matches!(room.guard_sqlite(&connection), Err(Error::Invalid(_))));

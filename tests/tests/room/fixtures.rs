@@ -58,7 +58,7 @@ async fn the_state_after_each_event_of_a_forked_room_is_synapses() {
     for (site, at_once) in
         [(Site::Sqlite(tempfile::tempdir().unwrap()), 1), (Site::Postgres(PostgresServer::start()), 50)]
     {
-        let room = site.resolving(Matrix).await.create("forked").await.unwrap();
+        let room = site.resolving(Matrix).await.get_or_create("forked").await.unwrap();
         for some in events.chunks(at_once) {
             room.receive(some.to_vec()).await.unwrap();
         }

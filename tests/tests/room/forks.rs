@@ -29,7 +29,7 @@ fn fork() -> Vec<Event> {
 }
 
 async fn events_from_elsewhere_fork_a_room_and_the_next_send_joins_them(site: Site) {
-    let room = site.process("").await.create("lobby").await.unwrap();
+    let room = site.process("").await.get_or_create("lobby").await.unwrap();
     room.receive(fork()).await.unwrap();
     assert!(room.receive(fork()).await.unwrap().iter().all(|sent| sent.is_repeat));
     let both = [("note", "a", "left"), ("note", "b", "right")];
@@ -60,7 +60,11 @@ async fn no_set_of_states_is_resolved_twice(site: Site) {
     static RESOLVED: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
     let resolved = &RESOLVED[usize::from(matches!(site, Site::Sqlite(_)))];
     let open = async || {
-        site.resolving(Hooked(|| _ = resolved.fetch_add(1, SeqCst))).await.create("lobby").await.unwrap()
+        site.resolving(Hooked(|| _ = resolved.fetch_add(1, SeqCst)))
+            .await
+            .get_or_create("lobby")
+            .await
+            .unwrap()
     };
     let room = open().await;
     room.receive([fork(), vec![remote("talk", None, &["left"])]].concat()).await.unwrap();
@@ -80,7 +84,8 @@ async fn a_slow_resolution_holds_up_no_other_room(site: Site) {
         _ = released.lock().unwrap().recv();
     };
     let rooms = site.resolving(Hooked(hook)).await;
-    let (forked, other) = (rooms.create("forked").await.unwrap(), rooms.create("other").await.unwrap());
+    let (forked, other) =
+        (rooms.get_or_create("forked").await.unwrap(), rooms.get_or_create("other").await.unwrap());
     let meanwhile = async {
         entered.notified().await;
         let sent = other.send(say("meanwhile")).await.unwrap();
@@ -93,7 +98,7 @@ async fn a_slow_resolution_holds_up_no_other_room(site: Site) {
 async fn a_ban_beats_what_its_target_did_on_another_branch(site: Site) {
     let (rooms, admin, bob) = (site.resolving(Matrix).await, "@admin:example.org", "@bob:example.org");
     for version in ["10", "12"] {
-        let room = rooms.create(version).await.unwrap();
+        let room = rooms.get_or_create(version).await.unwrap();
         let member = |sender, user, membership| {
             Draft::state(sender, "m.room.member", user, json!({"membership": membership}))
         };

@@ -64,7 +64,7 @@ impl Site {
     }
 
     async fn resolving(&self, resolver: impl Resolver) -> Rooms {
-        with_db!(self, |db| Rooms::with_resolver(&db, "chat", quiet(""), resolver).await.unwrap())
+        with_db!(self, |db| Rooms::open_with_resolver(&db, "chat", quiet(""), resolver).await.unwrap())
     }
 
     /// The first value of a statement's answer, if it has one.

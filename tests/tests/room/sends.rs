@@ -27,9 +27,9 @@ impl Resolver for Forbidden {
 
 async fn three_processes_never_fork_a_room_and_subscribers_get_each_event_in_order(site: Site) {
     let subscriber = site.process("hop_limit=5").await;
-    let (lobby, mut processes) = (subscriber.create("lobby").await.unwrap(), Vec::new());
+    let (lobby, mut processes) = (subscriber.get_or_create("lobby").await.unwrap(), Vec::new());
     for _ in 0..3 {
-        processes.push(site.resolving(Forbidden).await.create("lobby").await.unwrap());
+        processes.push(site.resolving(Forbidden).await.get_or_create("lobby").await.unwrap());
     }
     let task = async |number: usize| {
         for round in 0..20 {
@@ -62,7 +62,7 @@ async fn three_processes_never_fork_a_room_and_subscribers_get_each_event_in_ord
 }
 
 async fn a_retried_send_is_stored_once(site: Site) {
-    let one = site.process("").await.create("lobby").await.unwrap();
+    let one = site.process("").await.get_or_create("lobby").await.unwrap();
     let other = site.process("").await.get("lobby").await.unwrap();
     let sent = try_join_all([&one, &other, &one, &other].map(|room| room.send(say("hi").transaction("t"))))
         .await
@@ -79,7 +79,7 @@ async fn a_retried_send_is_stored_once(site: Site) {
 }
 
 async fn a_builder_sees_the_state_just_before_its_event(site: Site) {
-    let one = site.process("").await.create("lobby").await.unwrap();
+    let one = site.process("").await.get_or_create("lobby").await.unwrap();
     let other = site.process("").await.get("lobby").await.unwrap();
     let increment = async |state: State| {
         let count = state.event("count", "").await?.and_then(|event| event.content.as_u64());
@@ -100,7 +100,7 @@ async fn a_builder_sees_the_state_just_before_its_event(site: Site) {
 }
 
 async fn a_slow_builder_gets_its_turn_beside_a_busy_process(site: Site) {
-    let slow = site.process("").await.create("lobby").await.unwrap();
+    let slow = site.process("").await.get_or_create("lobby").await.unwrap();
     let busy = site.process("").await.get("lobby").await.unwrap();
     let ponder = async |_| {
         sleep(Duration::from_millis(1100)).await;
@@ -114,7 +114,7 @@ async fn a_slow_builder_gets_its_turn_beside_a_busy_process(site: Site) {
 
 async fn a_full_queue_pushes_back_and_holds_up_no_other_room(site: Site) {
     let (rooms, entered) = (site.process("queue=2 cached_rooms=2").await, Arc::new(Semaphore::new(0)));
-    let (slow, signal) = (rooms.create("slow").await.unwrap(), entered.clone());
+    let (slow, signal) = (rooms.get_or_create("slow").await.unwrap(), entered.clone());
     let mut stuck = Box::pin(slow.send_with(move |_| {
         signal.add_permits(1);
         std::future::pending()
@@ -125,7 +125,7 @@ async fn a_full_queue_pushes_back_and_holds_up_no_other_room(site: Site) {
     assert!(matches!(slow.try_send(say("more")).await, Err(Error::RoomBusy(_))));
 
     for round in 0..9 {
-        let room = rooms.create(&format!("room {}", round % 3)).await.unwrap();
+        let room = rooms.get_or_create(&format!("room {}", round % 3)).await.unwrap();
         room.send(set(round, "")).await.unwrap();
         assert_eq!(room.state().await.unwrap().len(), round / 3 + 1);
     }
@@ -135,8 +135,10 @@ async fn a_full_queue_pushes_back_and_holds_up_no_other_room(site: Site) {
 }
 
 async fn builders_that_overlap_fork_the_room(site: Site) {
-    let (room, all_three) =
-        (site.process("concurrency=3").await.create("lobby").await.unwrap(), Arc::new(Barrier::new(3)));
+    let (room, all_three) = (
+        site.process("concurrency=3").await.get_or_create("lobby").await.unwrap(),
+        Arc::new(Barrier::new(3)),
+    );
     let first = room.send(say("first")).await.unwrap().event_id;
     let overlap = |key| {
         let all_three = all_three.clone();
@@ -157,7 +159,7 @@ async fn builders_that_overlap_fork_the_room(site: Site) {
 
 async fn bad_events_are_refused_alone_and_odd_text_stays_text(site: Site) {
     let odd = "'; DROP TABLE plimsoll.rooms; -- @ $1 \"\u{1b}[2J\\ é";
-    let room = site.process("").await.create(odd).await.unwrap();
+    let room = site.process("").await.get_or_create(odd).await.unwrap();
     let deep = (0..120).fold(json!(1), |inner, _| json!([inner]));
     for (draft, cause) in [
         (say("x".repeat(MAX_EVENT_BYTES)), "65536 bytes"),
@@ -178,7 +180,7 @@ async fn bad_events_are_refused_alone_and_odd_text_stays_text(site: Site) {
 }
 
 async fn an_evicted_process_joins_again(site: Site) {
-    let room = site.process("").await.create("lobby").await.unwrap();
+    let room = site.process("").await.get_or_create("lobby").await.unwrap();
     room.send(set("a", 1)).await.unwrap();
     with_db!(&site, |db| {
         let name = db.status().await.unwrap()[0].writers[0].name.clone();
@@ -194,7 +196,7 @@ async fn a_send_whose_connection_is_cut_is_stored_once_by_its_retry() {
     let server = PostgresServer::start();
     let proxy = Proxy::to(server.port);
     let db = plimsoll::connect(&proxy.url()).await.unwrap();
-    let room = Rooms::open(&db, "chat", quiet("")).await.unwrap().create("lobby").await.unwrap();
+    let room = Rooms::open(&db, "chat", quiet("")).await.unwrap().get_or_create("lobby").await.unwrap();
     for (number, cut) in [Cut::Before, Cut::During(Duration::from_millis(200)), Cut::After]
         .into_iter()
         .cycle()

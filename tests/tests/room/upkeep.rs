@@ -27,7 +27,7 @@ fn longest_chain(site: &Site) -> u64 {
 }
 
 async fn a_purge_keeps_every_surviving_state_and_never_adds_a_row(site: Site) {
-    let room = site.process("hop_limit=2").await.create("lobby").await.unwrap();
+    let room = site.process("hop_limit=2").await.get_or_create("lobby").await.unwrap();
     let sent = send_all(&room, chatter(1500)).await;
     let (kept, mut rows) = (states(&room, &sent[1200..]).await, site.count("plimsoll.room_state"));
     let never_more =
@@ -56,7 +56,7 @@ async fn a_purge_keeps_every_surviving_state_and_never_adds_a_row(site: Site) {
 }
 
 async fn a_purge_that_is_cut_short_is_finished_in_the_background(site: Site) {
-    let room = site.process("").await.create("lobby").await.unwrap();
+    let room = site.process("").await.get_or_create("lobby").await.unwrap();
     let last = send_all(&room, chatter(900)).await.pop().unwrap();
     let (current, (stop, mut stopped)) =
         (room.state().await.unwrap(), tokio::sync::mpsc::unbounded_channel());
@@ -76,7 +76,7 @@ async fn retention_runs_in_the_background_and_keeps_the_current_state(site: Site
     let rooms = site.process("").await;
     let mut all = Vec::new();
     for name in ["by age", "by position", "young"] {
-        let room = rooms.create(name).await.unwrap();
+        let room = rooms.get_or_create(name).await.unwrap();
         let sent = send_all(&room, [set("a", 1), say(1), set("a", 2), say(2), say(3)]).await;
         let trim = match name {
             "by age" => Trim::older_than(Duration::from_millis(200)),
@@ -101,7 +101,7 @@ async fn retention_runs_in_the_background_and_keeps_the_current_state(site: Site
 }
 
 async fn a_purge_stops_at_a_cursor_and_spares_an_old_branch(site: Site) {
-    let room = site.process("").await.create("lobby").await.unwrap();
+    let room = site.process("").await.get_or_create("lobby").await.unwrap();
     let events = [
         ("root", Some("a"), ""),
         ("stub", None, "root"),
@@ -128,7 +128,7 @@ async fn a_purge_stops_at_a_cursor_and_spares_an_old_branch(site: Site) {
 }
 
 async fn purges_and_compression_run_beside_sends(site: Site) {
-    let room = site.process("hop_limit=1").await.create("lobby").await.unwrap();
+    let room = site.process("hop_limit=1").await.get_or_create("lobby").await.unwrap();
     let janitors = [
         site.process("").await.get("lobby").await.unwrap(),
         site.process("").await.get("lobby").await.unwrap(),

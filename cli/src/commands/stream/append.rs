@@ -1,6 +1,5 @@
 //! `plimsoll append`
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -44,12 +43,11 @@ impl Append {
     }
 
     async fn append(&self, db: &Plimsoll<impl Store>) -> Result<()> {
-        // Processes on different machines may have the same ID.
-        let unique =
-            || format!("append-{}-{:04x}", std::process::id(), RandomState::new().hash_one(0) as u16);
-        let name = self.writer.clone().map_or_else(unique, String::from);
-        let interrupted = terminal::interruption()?;
-        let writer = db.writer(self.target.stream.as_str(), &name).await?;
+        let (stream, interrupted) = (self.target.stream.as_str(), terminal::interruption()?);
+        let writer = match &self.writer {
+            Some(name) => db.writer(stream, name.as_str()).await?,
+            None => db.unique_writer(stream, "append").await?,
+        };
         match append_input(&writer, interrupted).await {
             // After a locked store, leaving would only wait for the same lock again.
             Err(error) if matches!(error.downcast_ref(), Some(plimsoll::Error::Locked(_))) => Err(error),

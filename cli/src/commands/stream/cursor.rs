@@ -77,12 +77,13 @@ impl Cursor {
 
     async fn perform(&self, db: &Plimsoll<impl CursorStore>, stream: &Name) -> Result<()> {
         let (status, stream, out) = (require_stream(db, stream).await?, stream.as_str(), &mut io::stdout());
+        let find = |name: &Name| status.cursors.iter().find(|found| found.cursor == *name);
         match self {
             Self::List { json: true, .. } => {
-                status.consumers.iter().try_for_each(|cursor| json_line(out, cursor))?
+                status.cursors.iter().try_for_each(|cursor| json_line(out, cursor))?
             }
-            Self::List { .. } if status.consumers.is_empty() => writeln!(out, "The stream has no cursors.")?,
-            Self::List { .. } => status.consumers.iter().try_for_each(|cursor| print_cursor(out, cursor))?,
+            Self::List { .. } if status.cursors.is_empty() => writeln!(out, "The stream has no cursors.")?,
+            Self::List { .. } => status.cursors.iter().try_for_each(|cursor| print_cursor(out, cursor))?,
             Self::Reset { cursor: CursorArgument { cursor, .. }, to } => {
                 let position = match *to {
                     Place::Start => None,
@@ -90,7 +91,7 @@ impl Cursor {
                     Place::End => Some(db.reader(stream).await?.catch_up(super::tail::CATCH_UP).await?),
                 };
                 let position = db.reset_cursor(stream, cursor.as_str(), position).await?;
-                let was = status.cursors.get(cursor).map_or("is new".into(), |old| format!("was at {old}"));
+                let was = find(cursor).map_or("is new".into(), |old| format!("was at {}", old.position));
                 writeln!(out, "Cursor {cursor} {was}, and is now at {position}.")?;
             }
             Self::Delete(CursorArgument { cursor, .. }) => {
@@ -101,7 +102,7 @@ impl Cursor {
                 writeln!(out, "Deleted cursor {cursor}.")?;
             }
             Self::Parked { cursor: CursorArgument { cursor, .. }, limit } => {
-                ensure!(status.cursors.contains_key(cursor), "the stream has no cursor {cursor}");
+                ensure!(find(cursor).is_some(), "the stream has no cursor {cursor}");
                 for parked in db.parked(stream, cursor.as_str(), *limit).await? {
                     let (error, data) = (printable(parked.error.as_bytes()), printable(&parked.entry.data));
                     writeln!(out, "{}\t{error}\t{data}", parked.entry.id)?;

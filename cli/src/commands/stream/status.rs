@@ -61,7 +61,7 @@ fn print_stream(out: &mut impl Write, status: &StreamStatus) -> io::Result<()> {
             writeln!(out, "lease ends in {:.1} s", writer.lease_left.as_secs_f64())?;
         }
     }
-    status.consumers.iter().try_for_each(|cursor| write!(out, "  ").and_then(|()| print_cursor(out, cursor)))
+    status.cursors.iter().try_for_each(|cursor| write!(out, "  ").and_then(|()| print_cursor(out, cursor)))
 }
 
 fn print_blocker(

@@ -41,8 +41,8 @@ pub struct HowFar {
 
 impl HowFar {
     pub fn trim(&self) -> plimsoll::Trim {
-        let mut trim = plimsoll::Trim::through(Position::BEGINNING);
-        (trim.through, trim.older_than) = (self.through.map(Position::new), self.older_than.map(Into::into));
+        let mut trim = plimsoll::Trim::ALL;
+        (trim.through, trim.older_than) = (self.through.map(Position::new), self.older_than);
         trim.force = self.force;
         trim
     }

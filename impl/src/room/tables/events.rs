@@ -1,15 +1,15 @@
 //! Storing, finding and expiring events.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use plimsoll_spec::room::{AuthGraph, Commit, Group, Horizon, Number};
 use plimsoll_spec::stream::{Id, IdSet, Millis, Page};
 use sha2::{Digest, Sha256};
 
 use super::{RoomTables, Tables, id, json, list, numbers, sql, texts};
+use crate::ambient::now;
 use crate::room::Record;
-use crate::room::event::hex;
 use crate::room::state::{Key, Reference};
 use crate::store::script::{Column, Row, Value};
 use crate::{Error, Name, Result};
@@ -66,12 +66,11 @@ impl RoomTables {
         ];
         script.extend(self.store_groups(commit));
 
-        let now = Millis::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         let insert = sql!(
             "INSERT INTO plimsoll.room_events SELECT $1, $2, $3, EACH",
             self.key,
             self.all.stream,
-            now.get()
+            now().get()
         );
         script.push(insert.for_each([
             Column::Ids,
@@ -213,6 +212,8 @@ fn place(row: &Row) -> Result<Place> {
 }
 
 fn digest(sides: &BTreeSet<Group>) -> String {
-    hex(&sides.iter().fold(Sha256::new(), |hash, group| hash.chain_update(group.0.to_be_bytes())).finalize()
-        [..16])
+    hex::encode(
+        &sides.iter().fold(Sha256::new(), |hash, group| hash.chain_update(group.0.to_be_bytes())).finalize()
+            [..16],
+    )
 }

@@ -13,8 +13,9 @@ use plimsoll_spec::stream::{Id, Millis, Position, Trim};
 
 use super::Listing;
 use super::state::Head;
-use crate::plimsoll::random_number;
+use crate::ambient::random_number;
 use crate::store::script::{Answers, Column, Row, Scripts, Statement, Value};
+use crate::store::values;
 use crate::{Error, Result};
 
 macro_rules! sql {
@@ -124,9 +125,9 @@ impl RoomTables {
         let [rows] = self.all.read([sql!(read, self.key)]).await?;
         let row = rows.first().ok_or_else(|| self.is_gone())?;
         let retention = row.nullable(8).map(|force| {
-            let mut trim = Trim::through(Position::BEGINNING);
+            let mut trim = Trim::ALL;
             (trim.through, trim.older_than) =
-                (row.nullable(6).map(Position::new), row.count(7).ok().map(Millis::new));
+                (row.nullable(6).map(Position::new), row.count(7).ok().map(Duration::from_millis));
             trim.force = force != 0;
             trim
         });
@@ -148,7 +149,7 @@ impl RoomTables {
     pub async fn set_retention(&self, trim: Option<Trim>) -> Result<()> {
         let set = "UPDATE plimsoll.rooms SET expire_through = $2, expire_ms = $3, expire_force = $4 WHERE key = $1 RETURNING key";
         let through = trim.and_then(|trim| trim.through).map(Position::get);
-        let age = trim.and_then(|trim| trim.older_than).map(|age| stored(age.get()));
+        let age = trim.and_then(|trim| trim.older_than).map(|age| stored(Millis::from(age).get()));
         let [rows] = self
             .all
             .write([sql!(set, self.key, through, age, trim.map(|trim| i64::from(trim.force)))])
@@ -222,16 +223,6 @@ fn numbers<T>(items: impl IntoIterator<Item = T>, count: impl Fn(T) -> Option<u6
 
 fn texts<'a, T>(items: impl IntoIterator<Item = T>, text: impl Fn(T) -> &'a str) -> Column {
     Column::Texts(items.into_iter().map(|item| text(item).to_owned()).collect())
-}
-
-macro_rules! values {
-    ($($from:ty, $value:ident => $to:expr;)*) => {$(
-        impl From<$from> for Value {
-            fn from($value: $from) -> Self {
-                $to
-            }
-        }
-    )*};
 }
 
 values! {

@@ -1,9 +1,10 @@
 //! Announcements between the nodes of one process.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures_util::StreamExt;
+use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use tokio::sync::broadcast;
 
@@ -23,16 +24,15 @@ type Channels = HashMap<Name, broadcast::Sender<Signal>>;
 impl LocalBus {
     /// Says whether anyone here follows the stream.
     pub(super) fn deliver(&self, stream: &Name, announcement: Announcement) -> bool {
-        self.channels().get(stream).is_some_and(|channel| channel.send(Signal::Heard(announcement)).is_ok())
+        self.channels
+            .lock()
+            .get(stream)
+            .is_some_and(|channel| channel.send(Signal::Heard(announcement)).is_ok())
     }
 
     #[cfg(any(feature = "postgres", feature = "redis"))]
     pub(super) fn tell_all_they_missed(&self) {
-        self.channels().values().for_each(|channel| _ = channel.send(Signal::Missed));
-    }
-
-    fn channels(&self) -> MutexGuard<'_, Channels> {
-        self.channels.lock().unwrap_or_else(PoisonError::into_inner)
+        self.channels.lock().values().for_each(|channel| _ = channel.send(Signal::Missed));
     }
 }
 
@@ -43,7 +43,7 @@ impl Bus for LocalBus {
     }
 
     fn subscribe(&self, stream: &Name) -> BoxStream<'static, Signal> {
-        let mut channels = self.channels();
+        let mut channels = self.channels.lock();
         channels.retain(|_, channel| channel.receiver_count() > 0);
         let channel = channels.entry(stream.clone()).or_insert_with(|| broadcast::Sender::new(BACKLOG));
         let next = |mut receiver: broadcast::Receiver<_>| async {

@@ -20,6 +20,27 @@ pub use self::local::LocalBus;
 pub use self::redis::RedisBus;
 
 /// Carries announcements, as well as it can.
+///
+/// This one carries nothing, so its nodes poll:
+///
+/// ```
+/// use plimsoll::bus::{Announcement, BoxFuture, BoxStream, Bus, Signal};
+/// use plimsoll::{Name, Options, StreamExt};
+///
+/// struct Silent;
+///
+/// impl Bus for Silent {
+///     fn publish<'a>(&'a self, _: &'a Name, _: Announcement) -> BoxFuture<'a, ()> {
+///         Box::pin(async {})
+///     }
+///
+///     fn subscribe(&self, _: &Name) -> BoxStream<'static, Signal> {
+///         futures_util::stream::pending().boxed()
+///     }
+/// }
+///
+/// let options = Options::default().bus(Silent);
+/// ```
 pub trait Bus: Send + Sync + 'static {
     /// Sends `announcement` to the subscribers of `stream`. A writer publishes one at a time and always
     /// its newest, so a slow bus carries fewer.

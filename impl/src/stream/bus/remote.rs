@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::Incarnation;
 use tokio::sync::Notify;
@@ -64,7 +65,7 @@ impl<L: Link> RemoteBus<L> {
     pub fn new(link: L) -> crate::Result<Self> {
         let hub = Hub {
             name: L::NAME,
-            sender: crate::plimsoll::random_number()?,
+            sender: crate::ambient::random_number()?,
             local: LocalBus::default(),
             outbox: Mutex::default(),
             heard: Mutex::default(),
@@ -80,7 +81,7 @@ impl<L: Link> RemoteBus<L> {
 impl<L: Link> Bus for RemoteBus<L> {
     fn publish<'a>(&'a self, stream: &'a Name, announcement: Announcement) -> BoxFuture<'a, ()> {
         self.hub.local.deliver(stream, announcement.clone());
-        self.hub.outbox().insert((stream.clone(), announcement.incarnation), announcement);
+        self.hub.outbox.lock().insert((stream.clone(), announcement.incarnation), announcement);
         self.hub.wake.notify_one();
         Box::pin(async {})
     }
@@ -111,7 +112,7 @@ impl Hub {
             Ok(wire::Message { from, stream: Some(stream), announcement: Some(news), .. })
                 if from != self.sender =>
             {
-                let mut heard = self.heard();
+                let mut heard = self.heard.lock();
                 if self.local.deliver(&stream, news.clone()) {
                     heard.insert(stream, news)
                 } else {
@@ -127,14 +128,6 @@ impl Hub {
     pub fn hang_up(&self) {
         self.is_broken.store(true, Relaxed);
         self.wake.notify_one();
-    }
-
-    fn heard(&self) -> MutexGuard<'_, HashMap<Name, Announcement>> {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn outbox(&self) -> MutexGuard<'_, HashMap<(Name, Incarnation), Announcement>> {
-        self.outbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -178,9 +171,9 @@ async fn carry<L: Link>(link: &L, hub: &Arc<Hub>) -> Result<Infallible, BoxError
         if hub.is_broken.load(Relaxed) {
             return Err("the connection was closed".into());
         }
-        let waiting = std::mem::take(&mut *hub.outbox());
+        let waiting = std::mem::take(&mut *hub.outbox.lock());
         for ((stream, _), announcement) in waiting {
-            if !hub.heard().get(&stream).is_some_and(|heard| announcement.is_implied_by(heard)) {
+            if !hub.heard.lock().get(&stream).is_some_and(|heard| announcement.is_implied_by(heard)) {
                 messages.push(wire::encode(hub.sender, Some((stream, announcement)))?);
             }
         }

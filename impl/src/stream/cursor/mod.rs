@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Move, Position, Scan, Token};
+use tokio::time::Instant;
 
 pub use self::relay::{Parked, Relay};
 use self::tenure::Tenure;
@@ -67,10 +68,13 @@ impl<S: CursorStore> Reader<S> {
 
     /// Waits until the consumer with this cursor has acknowledged every write that `token` covers. After that
     /// a projection that moves its cursor in its own transaction shows those writes.
+    ///
+    /// It fails with [`Error::Timeout`] if a writer holds the stream back, and otherwise with [`Error::CursorBehind`].
     pub async fn wait_for_cursor(&self, name: &str, token: &Token, timeout: Duration) -> Result<()> {
         let (name, store, stream): (Name, _, _) = (name.parse()?, &self.driver.store, &self.driver.stream);
+        let began = Instant::now();
+        self.wait_until_persisted(token, timeout).await?;
         let passed = async {
-            self.wait_until_persisted(token, timeout).await?;
             let mut pause = Duration::from_millis(1);
             loop {
                 let state = store.cursor(stream, &name).await?;
@@ -85,7 +89,8 @@ impl<S: CursorStore> Reader<S> {
                 pause = self.driver.options.poll_interval.min(pause * 2);
             }
         };
-        tokio::time::timeout(timeout, passed).await.map_err(|_| Error::Timeout(timeout))?
+        let passed = tokio::time::timeout(timeout.saturating_sub(began.elapsed()), passed).await;
+        passed.map_err(|_| Error::CursorBehind { name: name.clone(), waited: timeout })?
     }
 
     /// Entries could still appear behind a cursor that is beyond persisted upto.
@@ -105,8 +110,8 @@ impl<S: CursorStore> Reader<S> {
 }
 
 impl<S: CursorStore> Cursor<S> {
-    /// Everything at or before this position has been acknowledged. A move in a transaction of yours shows
-    /// after the next [`next_batch`](Self::next_batch).
+    /// Everything at or before this position has been acknowledged. A move by `ack_in` shows only after the next call
+    /// for a batch, so to stop at the end of the stream, use [`try_next_batch`](Self::try_next_batch).
     pub fn position(&self) -> Position {
         self.tenure.position()
     }
@@ -130,6 +135,36 @@ impl<S: CursorStore> Cursor<S> {
             let batch = self.tenure.while_held(self.tenure.reader.next_batch(after)).await?;
             if !batch.entries.is_empty() {
                 return Ok(batch);
+            }
+            self.ack(batch.position).await?;
+        }
+    }
+
+    /// Like [`next_batch`](Self::next_batch), but gives `None` once all that is persisted has been acknowledged.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let db = plimsoll::open(folder.path().join("db")).await?;
+    /// # db.writer("orders", "api-1").await?.append("order placed").await?;
+    /// let cursor = db.reader("orders").await?.cursor("nightly report").await?;
+    /// while let Some(batch) = cursor.try_next_batch().await? {
+    ///     println!("{:?}", batch.entries);
+    ///     cursor.ack(batch.position).await?;
+    /// }
+    /// # assert_eq!(cursor.position().get(), 2);
+    /// # Ok(()) }
+    /// ```
+    pub async fn try_next_batch(&self) -> Result<Option<Batch>> {
+        let reader = &self.tenure.reader;
+        loop {
+            let scan = Scan::after(self.tenure.reread().await?);
+            if scan.plan(reader.upto()).is_none() && scan.plan(reader.refresh().await?).is_none() {
+                return Ok(None);
+            }
+            let batch = self.tenure.while_held(reader.read(scan.position())).await?;
+            if !batch.entries.is_empty() {
+                return Ok(Some(batch));
             }
             self.ack(batch.position).await?;
         }

@@ -2,10 +2,12 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::Instant;
+use futures_util::future::{OptionFuture, maybe_done};
+use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
 use crate::error::with_causes;
@@ -14,21 +16,23 @@ use crate::stream::node::metrics;
 use crate::stream::node::upkeep::Trouble;
 use crate::{BoxError, Cursor, Entry, Error, Reader, Result};
 
-/// A crash repeats the deliveries of about this long.
 const ACK_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_ERROR: usize = 1000;
 
 /// Hands each entry to your function, in order, and acknowledges it only after that has succeeded.
 ///
-/// Run it in every process: one holds the cursor, and another takes over if that one dies.
+/// Run it in every process: one holds the cursor, and another takes over if that one dies. It acknowledges ten times a
+/// second, so a crash repeats the deliveries of about that long. A failed delivery is tried again, and is reported only
+/// through `tracing` and `metrics`: without a subscriber, a relay that cannot deliver says nothing.
 ///
 /// ```no_run
-/// # async fn send_mail(_: &[u8]) -> std::io::Result<()> { Ok(()) }
+/// # async fn send_mail(_: serde_json::Value) -> Result<(), plimsoll::BoxError> { Ok(()) }
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let reader = plimsoll::open("db").await?.reader("orders").await?;
+/// # let (_, shutdown) = tokio::sync::oneshot::channel::<()>();
 /// let relay = reader.relay("mailer").park_after(10);
-/// let Err(error) = relay.run(|entry| async move { send_mail(&entry.data).await }).await;
-/// # Err(error.into()) }
+/// relay.run_until(shutdown, |entry| async move { send_mail(entry.json()?).await }).await?;
+/// # Ok(()) }
 /// ```
 #[must_use = "a relay does nothing until it is run"]
 pub struct Relay<S> {
@@ -84,40 +88,70 @@ impl<S: CursorStore> Relay<S> {
 
     /// Delivers until the future is dropped. It waits out failures of the store, and returns only an error that
     /// [lasts](Error::is_lasting).
-    pub async fn run<F, E>(self, mut deliver: impl FnMut(Entry) -> F) -> Result<Infallible>
+    pub async fn run<F, E>(self, deliver: impl FnMut(Entry) -> F) -> Result<Infallible>
     where
         F: Future<Output = Result<(), E>>,
         E: Into<BoxError>,
     {
-        let (mut held, mut trouble) = (None, Trouble::new("relay entries"));
+        self.run_until(std::future::pending(), deliver).await
+    }
+
+    /// Like [`run`](Self::run), until `stop` completes. It then finishes the delivery under way, acknowledges it and
+    /// releases the cursor, so that the next holder begins at once and repeats nothing. It returns what `stop` gave.
+    pub async fn run_until<T, F, E>(
+        self,
+        stop: impl Future<Output = T>,
+        mut deliver: impl FnMut(Entry) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<(), E>>,
+        E: Into<BoxError>,
+    {
+        let (mut held, mut trouble, mut stop) = (None, Trouble::new("relay entries"), pin!(maybe_done(stop)));
         loop {
             let round = async {
                 let cursor = match held {
                     Some(ref cursor) => cursor,
-                    None => held.insert(self.reader.cursor(&self.cursor).await?),
+                    None => match unless(&mut stop, self.reader.cursor(&self.cursor)).await {
+                        Some(cursor) => held.insert(cursor?),
+                        None => return Ok(()),
+                    },
                 };
-                self.relay_batch(cursor, &mut deliver).await
+                self.relay_batch(cursor, &mut deliver, &mut stop).await
             };
-            match Box::pin(round).await {
+            let result = Box::pin(round).await;
+            if let Some(value) = stop.as_mut().take_output() {
+                let released = OptionFuture::from(held.map(Cursor::release)).await;
+                return result.and(released.unwrap_or(Ok(()))).map(|()| value);
+            }
+            match result {
                 Err(error) if error.is_lasting() => return Err(error),
                 Err(Error::CursorLost(_)) => held = None,
                 result => {
                     if trouble.note(&self.reader.driver, result).is_none() {
-                        tokio::time::sleep(self.reader.driver.options.poll_interval * 10).await;
+                        unless(&mut stop, sleep(self.reader.driver.options.poll_interval * 10)).await;
                     }
                 }
             }
         }
     }
 
-    async fn relay_batch<F, E>(&self, cursor: &Cursor<S>, deliver: &mut impl FnMut(Entry) -> F) -> Result<()>
+    async fn relay_batch<F, E>(
+        &self,
+        cursor: &Cursor<S>,
+        deliver: &mut impl FnMut(Entry) -> F,
+        stop: &mut (impl Future + Unpin),
+    ) -> Result<()>
     where
         F: Future<Output = Result<(), E>>,
         E: Into<BoxError>,
     {
-        let batch = cursor.next_batch().await?;
+        let Some(batch) = unless(stop, cursor.next_batch()).await.transpose()? else { return Ok(()) };
         let (mut delivered, mut acknowledged) = (batch.after, Instant::now());
         for entry in batch.entries {
+            if unless(stop, std::future::ready(())).await.is_none() {
+                return cursor.ack(delivered).await;
+            }
             let span = tracing::debug_span!("deliver", cursor = %cursor.tenure.name, id = %entry.id);
             let (mut failures, mut pause) = (0, self.first_pause);
             while let Err(error) = deliver(entry.clone()).instrument(span.clone()).await.map_err(Into::into) {
@@ -128,7 +162,9 @@ impl<S: CursorStore> Relay<S> {
                 if gives_up {
                     break;
                 }
-                cursor.tenure.while_held(tokio::time::sleep(pause).map(Ok)).await?;
+                if unless(stop, cursor.tenure.while_held(sleep(pause).map(Ok))).await.transpose()?.is_none() {
+                    return Ok(());
+                }
                 pause = self.longest_pause.min(pause.saturating_mul(2));
             }
             delivered = entry.id.position();
@@ -138,6 +174,15 @@ impl<S: CursorStore> Relay<S> {
             }
         }
         cursor.ack(batch.position).await
+    }
+}
+
+/// `None` once `stop` has completed. That must stay complete, as a `MaybeDone` does.
+async fn unless<T>(stop: &mut (impl Future + Unpin), work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        _ = stop => None,
+        value = work => Some(value),
     }
 }
 

@@ -6,7 +6,7 @@ use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Bookmark, Lease, Move, Position, Scan, Term};
 use tokio::sync::watch;
 
-use crate::plimsoll::random_number;
+use crate::ambient::random_number;
 use crate::store::CursorStore;
 use crate::stream::node::metrics;
 use crate::stream::node::upkeep::Trouble;
@@ -44,12 +44,17 @@ impl<S: CursorStore> Tenure<S> {
         self.acknowledged.borrow().position()
     }
 
+    /// Takes in that a move to `position` has committed.
+    pub fn note(&self, position: Position) {
+        self.acknowledged.send_modify(|scan| scan.pass(position));
+    }
+
     /// Where the store says that the cursor stands.
     pub async fn reread(&self) -> Result<Position> {
         let driver = &self.reader.driver;
         let stored = driver.store.cursor(&driver.stream, &self.name).await?.bookmark;
         let stored = stored.filter(|stored| stored.term == self.term).ok_or_else(|| self.end())?;
-        self.acknowledged.send_modify(|scan| scan.pass(stored.position));
+        self.note(stored.position);
         Ok(stored.position)
     }
 
@@ -58,7 +63,7 @@ impl<S: CursorStore> Tenure<S> {
         while !*self.has_ended.borrow() {
             let Some(step) = Move::forward(self.term, from, position) else { return Ok(()) };
             if driver.store.move_cursor(&driver.stream, &self.name, step).await? {
-                self.acknowledged.send_modify(|scan| scan.pass(position));
+                self.note(position);
                 return Ok(());
             }
             from = self.reread().await?;

@@ -1,7 +1,8 @@
 //! Owns one `spec` node: the only place that steps it, and that wakes whoever acts on the effects.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
     Announcement, Change, Effects, Incarnation, Input, Millis, Node, Position, Refusal, Roster, TraceEvent,
@@ -88,7 +89,7 @@ impl<S: Store> Driver<S> {
 
     /// The caller performs the effects that concern its own write.
     pub fn step(&self, input: Input) -> Result<Effects, Refusal> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let effects = state.node.step(&input)?;
         let positions = state.node.positions();
         state.record(|| TraceEvent::Step { input, positions });
@@ -128,32 +129,32 @@ impl<S: Store> Driver<S> {
     }
 
     pub fn node<T>(&self, look: impl FnOnce(&Node) -> T) -> T {
-        look(&self.lock().node)
+        look(&self.state.lock().node)
     }
 
     pub fn record(&self, event: impl FnOnce() -> TraceEvent) {
         if self.options.trace.is_some() {
-            self.lock().record(event);
+            self.state.lock().record(event);
         }
     }
 
     /// Waits until the trace's file has all that was recorded.
     pub async fn flush_trace(&self) {
-        let flushed = self.lock().recorder.as_ref().map(Recorder::flush);
+        let flushed = self.state.lock().recorder.as_ref().map(Recorder::flush);
         if let Some(flushed) = flushed {
             flushed.await;
         }
     }
 
     pub fn announcement(&self) -> Option<Announcement> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let announcement = state.node.announcement()?;
         state.record(|| TraceEvent::Announced(announcement.clone()));
         Some(announcement)
     }
 
     pub fn upkeep(&self, roster: &Roster, now: Millis) -> Vec<Change> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let changes = state.node.upkeep(roster, now);
         changes.iter().for_each(|change| state.record(|| TraceEvent::Asked(change.clone())));
         changes
@@ -180,10 +181,6 @@ impl<S: Store> Driver<S> {
             Input::Roster(roster)
         })?;
         Ok(incarnation)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

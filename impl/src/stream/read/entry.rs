@@ -12,14 +12,11 @@ use serde::Deserialize;
 
 use crate::{Error, Result};
 
-/// The largest entry: 16 MiB.
-pub const MAX_ENTRY_BYTES: usize = 16 << 20;
-
 /// One entry of the log, or one row of an adopted [`Table`](crate::Table).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
-    /// Its ID.
+    /// Its ID. A log's first is 2, and there may be gaps.
     pub id: Id,
     /// Who appended it. For a row, the table's name.
     pub writer: Name,
@@ -53,7 +50,7 @@ pub struct Batch {
     pub position: Position,
 }
 
-/// A [`Stream`] of entries in ID order, each once. It fetches at most three pages ahead, so a slow
+/// A `Stream` of entries in ID order, each once. It fetches at most three pages ahead, so a slow
 /// consumer costs four pages of memory and holds nobody back.
 ///
 /// An error does not end it or skip anything: asking again tries the same page again.
@@ -92,10 +89,13 @@ impl fmt::Debug for Entries {
     }
 }
 
-/// Collects the data of a write, and refuses an entry that is too large.
-pub(crate) fn checked(entries: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Vec<Vec<u8>>> {
-    let check = |data: Vec<u8>| {
-        if data.len() > MAX_ENTRY_BYTES { Err(Error::EntryTooLarge(data.len())) } else { Ok(data) }
-    };
-    entries.into_iter().map(|data| check(data.into())).collect()
+/// With the data as text, as far as it is ASCII.
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry")
+            .field("id", &self.id.get())
+            .field("writer", &self.writer.as_str())
+            .field("data", &format_args!("b\"{}\"", self.data.escape_ascii()))
+            .finish_non_exhaustive()
+    }
 }

@@ -19,6 +19,19 @@ pub(crate) const PAGE_BYTES: usize = 1 << 20;
 
 /// A node that tracks how far one stream is persisted. Clones share the node, which runs until the last is
 /// dropped.
+///
+/// ```
+/// # use plimsoll::{Position, StreamExt};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
+/// # db.writer("orders", "api-1").await?.append_json(&["anchor", "rope"]).await?;
+/// let mut entries = db.reader("orders").await?.subscribe(Position::BEGINNING);
+/// while let Some(entry) = entries.next().await.transpose()? {
+///     println!("order {} has {:?}", entry.id, entry.json::<Vec<String>>()?);
+/// #   break;
+/// }
+/// # Ok(()) }
+/// ```
 pub struct Reader<S> {
     pub(crate) driver: Arc<Driver<S>>,
     upto: watch::Receiver<Result<Position, Halt>>,

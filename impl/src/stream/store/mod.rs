@@ -122,6 +122,7 @@ impl Append {
 
 /// The answer to [`Store::append`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Appended {
     /// The write committed with these IDs.
     Now(Grant),
@@ -138,6 +139,7 @@ pub enum Appended {
 
 /// How a write ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// It committed with these IDs.
     Committed(Grant),
@@ -220,3 +222,17 @@ pub enum Session {
     /// In the prepared transaction with this name. No eviction can end it.
     Prepared(String),
 }
+
+/// Conversions to the `Value` that is in scope.
+#[cfg(any(feature = "postgres", all(feature = "sqlite", feature = "room")))]
+macro_rules! values {
+    ($($from:ty, $value:ident => $to:expr;)*) => {$(
+        impl From<$from> for Value {
+            fn from($value: $from) -> Self {
+                $to
+            }
+        }
+    )*};
+}
+#[cfg(any(feature = "postgres", all(feature = "sqlite", feature = "room")))]
+pub(crate) use values;

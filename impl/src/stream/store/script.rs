@@ -17,9 +17,9 @@ use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, Grant, IdSet, Node, Position, Ticket};
 
 use super::{CursorStore, Oldest};
+use crate::stream::write::limits::id_count;
 use crate::stream::write::membership::Membership;
 use crate::stream::write::pending::Pending;
-use crate::stream::write::writer::id_count;
 use crate::{Error, Plimsoll, Result};
 
 #[derive(Clone)]

@@ -5,6 +5,19 @@ use plimsoll_spec::Name;
 use crate::Error;
 
 /// A table for `Plimsoll::adopt`. Subscriptions, cursors and trimming then work over its rows.
+///
+/// ```
+/// # use plimsoll::{Position, Table};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
+/// let orders = "CREATE TABLE orders (id INTEGER PRIMARY KEY, item); INSERT INTO orders VALUES (7, 'anchor')";
+/// db.store().transact(|sql| Ok(sql.execute_batch(orders)?)).await?;
+/// db.adopt("orders", Table::new("orders", "id")).await?;
+///
+/// let batch = db.reader("orders").await?.read(Position::BEGINNING).await?;
+/// assert_eq!(batch.entries[0].data, br#"{"id":7,"item":"anchor"}"#);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Table {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use plimsoll_spec::stream::{Id, Refusal};
 
+use super::limits::checked;
 use super::membership::Membership;
 use super::pending::Pending;
 use super::writer::append;
 use crate::store::{Append, Store};
-use crate::stream::read::entry::checked;
 use crate::{Error, Receipt, Result};
 
 /// Open IDs, from [`Writer::reserve`](crate::Writer::reserve). They commit together or not at all.

@@ -7,18 +7,15 @@ use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Node, Positions, TraceEvent};
 use serde::Serialize;
 
+use super::limits::{checked, id_count};
 use super::membership::Membership;
 use super::pending::Pending;
 use crate::store::{Append, Appended, Store};
 use crate::stream::batcher::Batcher;
-use crate::stream::read::entry::checked;
 use crate::{Error, Keys, Reader, Receipt, Reservation, Result};
 
-/// The most IDs, and so the most entries, in one write.
-pub const MAX_IDS_PER_WRITE: usize = 100_000;
-
 /// The most bytes in a commit that several appends share. Each entry counts for a hundred more, which keeps a
-/// group below [`MAX_IDS_PER_WRITE`].
+/// group below the limit of a write.
 const GROUP_BYTES: usize = 4 << 20;
 
 /// A member of a stream's roster. Clones share that place, and may write at the same time.
@@ -28,6 +25,16 @@ const GROUP_BYTES: usize = 4 << 20;
 ///
 /// Call [`close`](Self::close) before the process exits. Dropping the last clone leaves too, but only if the
 /// runtime goes on for long enough; otherwise the name stays taken until the lease runs out.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?; let db = plimsoll::open(folder.path().join("db")).await?;
+/// let writer = db.unique_writer("orders", "api").await?;
+/// let receipt = writer.append_json(&["anchor", "rope"]).await?;
+/// assert_eq!(receipt.id().get(), 2);
+/// writer.close().await?;
+/// # Ok(()) }
+/// ```
 pub struct Writer<S: Store> {
     membership: Arc<Membership<S>>,
     groups: Batcher<Vec<Vec<u8>>, Receipt>,
@@ -175,13 +182,6 @@ pub(crate) async fn append<S: Store>(
     let receipt = pending.finish(answer).await?;
     driver.record(|| TraceEvent::Appended(receipt.ids().clone()));
     Ok(receipt)
-}
-
-pub(crate) fn id_count(count: usize) -> Result<u32> {
-    u32::try_from(count)
-        .ok()
-        .filter(|_| (1..=MAX_IDS_PER_WRITE).contains(&count))
-        .ok_or(Error::IdCount(count))
 }
 
 impl<S: Store> Clone for Writer<S> {

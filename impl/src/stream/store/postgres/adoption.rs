@@ -7,7 +7,7 @@ use super::Postgres;
 use super::connections::Lane;
 use super::rosters::MemberRow;
 use super::statement::{Value, statement};
-use crate::plimsoll::random_number;
+use crate::ambient::random_number;
 use crate::store::Store;
 use crate::{Plimsoll, Result, Table};
 

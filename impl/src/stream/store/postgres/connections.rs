@@ -3,12 +3,13 @@
 //! Statements are unnamed and leave nothing behind in their session, as PgBouncer's transaction mode needs.
 
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleError, RecycleResult};
 use futures_util::future::{join_all, maybe_done};
 use futures_util::{FutureExt, TryStreamExt};
+use parking_lot::Mutex;
 use plimsoll_spec::stream::{Refusal, ServerState, Witness};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
@@ -136,12 +137,12 @@ impl Connections {
     }
 
     pub fn last_state(&self) -> Option<ServerState> {
-        Some(self.server.witness().as_ref().ok()?.as_ref()?.last_state())
+        Some(self.server.witness.lock().as_ref().ok()?.as_ref()?.last_state())
     }
 
     /// Notes that a commit which this process has seen lies at this place in the WAL.
     pub fn rely_on(&self, server: ServerState, lsn: u64) {
-        if let Ok(Some(witness)) = &mut *self.server.witness() {
+        if let Ok(Some(witness)) = &mut *self.server.witness.lock() {
             witness.rely_on(server, lsn);
         }
     }
@@ -186,7 +187,7 @@ impl Server {
         statements: Vec<Statement>,
         longest_pause: Duration,
     ) -> Result<Result<Answer<Vec<Vec<Row>>>>> {
-        let (witness, count) = (self.witness().clone()?, statements.len());
+        let (witness, count) = (self.witness.lock().clone()?, statements.len());
         let limit = "SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)";
         let begin = match frame {
             Frame::Loose => (connection.must_set_isolation && count > 0).then(|| {
@@ -249,7 +250,7 @@ impl Server {
         // A synchronous standby may lack what is on the primary's disk and has not been acknowledged, so there
         // only commits count. And a flush that ends at a page may end inside a record, which a crash cuts off.
         let is_relied_on = !row.column::<bool>(6)? && !server.end.is_multiple_of(WAL_PAGE);
-        let mut witness = self.witness();
+        let mut witness = self.witness.lock();
         if let Some(Err(refusal)) = before.map(|before| before.check(server)) {
             *witness = Err(refusal);
         }
@@ -259,10 +260,6 @@ impl Server {
         witness.rely_on(server, if is_relied_on { server.end } else { 0 });
         Ok(server)
     }
-
-    fn witness(&self) -> MutexGuard<'_, Result<Option<Witness>, Refusal>> {
-        self.witness.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Manager for Connector {
@@ -271,7 +268,7 @@ impl Manager for Connector {
 
     /// Checks the server before anything is written to it.
     async fn create(&self) -> Result<Connection> {
-        self.0.witness().clone()?;
+        self.0.witness.lock().clone()?;
         let open = async {
             let socket = self.0.address.connect(None).await?;
             let look = "SELECT current_setting('default_transaction_isolation') <> 'read committed'";

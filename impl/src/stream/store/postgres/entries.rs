@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, Id, Incarnation, Page};
 use tokio_postgres::Row;
@@ -19,6 +19,7 @@ const SMALL_ENTRY: usize = 4096;
 const FEWEST_ROWS: usize = 64;
 /// An entry's size and its writer share eight bytes.
 const SIZE_BITS: u32 = 25;
+const _: () = assert!(crate::MAX_ENTRY_BYTES < 1 << SIZE_BITS);
 const MOST_NAMES: usize = 10_000;
 
 /// What the pages of one stream's log have shown.
@@ -136,7 +137,7 @@ async fn names_of(
     writers.dedup_by_key(|(writer, _)| *writer);
     let (mut names, mut unknown) = (BTreeMap::new(), Vec::new());
     for (writer, id) in BTreeMap::from_iter(writers) {
-        match stream.log.names().get(&writer) {
+        match stream.log.names.lock().get(&writer) {
             Some(name) => _ = names.insert(writer, name.clone()),
             None => unknown.push(Value::from(id)),
         }
@@ -148,7 +149,7 @@ async fn names_of(
         {
             names.insert(row.column(0)?, row.column(1)?);
         }
-        let mut known = stream.log.names();
+        let mut known = stream.log.names.lock();
         if known.len() > MOST_NAMES {
             known.clear();
         }
@@ -170,11 +171,5 @@ impl LogPage {
 
     fn data(&self) -> Result<&[u8]> {
         Ok(self.0.try_get::<_, Option<_>>(1)?.unwrap_or_default())
-    }
-}
-
-impl LogMemory {
-    fn names(&self) -> MutexGuard<'_, HashMap<Incarnation, Name>> {
-        self.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -24,8 +24,9 @@ mod writes;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Change, Direction, Grant, Incarnation, Millis, Page, Position, Roster, Ticket};
 
@@ -34,6 +35,8 @@ use self::connections::{Connections, Lane};
 pub use self::options::PostgresOptions;
 pub use self::own_tables::Taken;
 use self::rosters::Rosters;
+#[cfg(feature = "room")]
+pub(crate) use self::statement::text_literal;
 use self::statement::{Columns, statement};
 pub use self::tickets::InsertTicket;
 use self::tickets::Tickets;
@@ -95,7 +98,7 @@ impl Postgres {
     }
 
     async fn stream(&self, name: &Name) -> Result<Arc<Stream>> {
-        let streams = || self.0.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        let streams = || self.0.streams.lock();
         if let Some(stream) = streams().get(name) {
             return Ok(stream.clone());
         }

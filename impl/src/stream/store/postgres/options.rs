@@ -13,6 +13,14 @@ use crate::stream::bus::remote::RemoteBus;
 use crate::{Error, Result};
 
 /// How to connect to a [`Postgres`] store.
+///
+/// ```no_run
+/// # use plimsoll::{Plimsoll, Postgres};
+/// # #[tokio::main] async fn main() -> plimsoll::Result<()> {
+/// let store = Postgres::options().schema("events").migrate(false).connect("postgres://shop@localhost/shop").await?;
+/// let db = Plimsoll::new(store);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct PostgresOptions {
@@ -72,7 +80,8 @@ impl PostgresOptions {
         Ok(Schema::named(&self.schema)?.script())
     }
 
-    /// Connects to the database at a `postgres://` URL. `docs/operations.md` lists the URL's parameters.
+    /// Connects to the database at a `postgres://` URL. It takes libpq's `sslmode`, `sslrootcert`, `sslcert` and
+    /// `sslkey`, and the parameters of `tokio_postgres::Config`. A missing password is read from `PGPASSWORD`.
     #[tracing::instrument(level = "debug", skip_all)]
     pub async fn connect(self, url: &str) -> Result<Postgres> {
         if self.connections == 0 || self.timeout.is_zero() {

@@ -9,9 +9,9 @@ use plimsoll_spec::stream::{Id, Position};
 use super::statement::Value;
 use super::{Postgres, Transaction};
 use crate::stream::node::driver::Driver;
+use crate::stream::write::limits::id_count;
 use crate::stream::write::membership::{Membership, REJOINS};
 use crate::stream::write::pending::Pending;
-use crate::stream::write::writer::id_count;
 use crate::{Batch, Cursor, Error, Reader, Receipt, Reservation, Result, Writer};
 
 /// IDs that a transaction of yours has taken. They commit if it does, and no reader passes them before it ends.
@@ -58,6 +58,8 @@ impl Writer<Postgres> {
     ///
     /// Inside a savepoint this works only for an [adopted](crate::Plimsoll::<Postgres>::adopt) table, whose guard
     /// rejects an ID that is used after the savepoint was rolled back.
+    ///
+    /// With sqlx, pass its transaction in the same way, and `.bind(taken.id().get())`. The example `outbox` does.
     ///
     /// ```no_run
     /// # async fn example(writer: plimsoll::Writer<plimsoll::Postgres>, mut client: tokio_postgres::Client)

@@ -110,7 +110,7 @@ pub fn is_behind(found: i64) -> Result<bool> {
 }
 
 pub fn is_standby() -> Error {
-    Error::Unsuitable(
+    Error::Unavailable(
         "the server is a standby or the session is read-only, so it cannot be written or trusted to be \
          up to date; connect to the primary"
             .into(),

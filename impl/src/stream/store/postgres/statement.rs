@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
+use crate::store::values;
 use crate::{Error, Result};
 
 /// SQL and its parameters.
@@ -76,24 +77,15 @@ impl Value {
         match self {
             Self::Number(number) => number.to_string(),
             Self::Numbers(Some(numbers)) => format!("ARRAY{numbers:?}::bigint[]"),
-            Self::Text(Some(text)) => {
-                let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
-                format!("convert_from(decode('{hex}', 'hex'), 'UTF8')")
-            }
+            Self::Text(Some(text)) => text_literal(text),
             // No other kind of value goes into a user's transaction.
             _ => "NULL".into(),
         }
     }
 }
 
-macro_rules! values {
-    ($($from:ty, $value:ident => $to:expr;)*) => {$(
-        impl From<$from> for Value {
-            fn from($value: $from) -> Self {
-                $to
-            }
-        }
-    )*};
+pub fn text_literal(text: &str) -> String {
+    format!("convert_from(decode('{}', 'hex'), 'UTF8')", hex::encode(text))
 }
 
 values! {
@@ -189,6 +181,7 @@ pub fn meaning_of(code: &str, message: &str) -> Option<Error> {
         "PL003" => Error::CursorLost(message.parse().ok()?),
         "PL004" => Error::Evicted,
         "PL005" => Error::NoSuchRoom(message.parse().ok()?),
+        "PL006" => Error::Unavailable(message.to_owned()),
         "42501" => Error::Unsuitable(format!("{message}; docs/operations.md lists what the role needs")),
         "42602" => {
             Error::Invalid(format!("{message}; write a name as in SQL, in double quotes if it needs them"))

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::num::NonZeroI64;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use plimsoll_spec::stream::{Attempt, Grant, Id, IdSet, Incarnation, ServerState, Span, Ticket};
 
 use super::connections::{Connections, Lane, only};
@@ -36,8 +37,7 @@ pub struct Tickets {
     dropped: Batcher<Claim, Option<Outcome>>,
 }
 
-#[derive(Default)]
-struct Gates(Mutex<HashMap<(i64, Incarnation), i64>>);
+type Gates = Mutex<HashMap<(i64, Incarnation), i64>>;
 
 /// A ticket, and the ID that its statement answered with.
 #[derive(Clone, Copy)]
@@ -145,12 +145,6 @@ impl Tickets {
             Ok(self.connections.one(Lane::Data, void).await?.column::<bool>(0)?.then_some(Outcome::Forgotten))
         };
         once_ended(void).await
-    }
-}
-
-impl Gates {
-    fn lock(&self) -> MutexGuard<'_, HashMap<(i64, Incarnation), i64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

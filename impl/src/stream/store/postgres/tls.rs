@@ -1,5 +1,7 @@
 //! The TLS parameters of a URL, with the meaning that libpq gives them.
 
+use std::fs::File;
+use std::io::Read;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -13,6 +15,8 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::{Error, Result};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct Tls {
@@ -61,7 +65,7 @@ impl Tls {
         let mut config = match (&self.certificate, &self.key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(chain), Some(key)) => {
-                let key = PrivateKeyDer::from_pem_file(key).map_err(unusable("sslkey"))?;
+                let key = PrivateKeyDer::from_pem_slice(&read(key, "sslkey")?).map_err(unusable("sslkey"))?;
                 builder
                     .with_client_auth_cert(certificates(chain, "sslcert")?, key)
                     .map_err(unusable("sslkey"))?
@@ -97,7 +101,18 @@ impl Tls {
 }
 
 fn certificates(file: &str, parameter: &'static str) -> Result<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(unusable(parameter))
+    CertificateDer::pem_slice_iter(&read(file, parameter)?)
+        .collect::<Result<_, _>>()
+        .map_err(unusable(parameter))
+}
+
+fn read(file: &str, parameter: &'static str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(unusable(parameter))? as u64 > MAX_FILE_BYTES {
+        return Err(unusable(parameter)("it has over 4 MiB"));
+    }
+    Ok(bytes)
 }
 
 fn unusable<E: std::fmt::Display>(parameter: &'static str) -> impl Fn(E) -> Error {

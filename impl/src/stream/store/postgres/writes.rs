@@ -12,8 +12,6 @@ use crate::store::{Append, Appended, Outcome};
 use crate::stream::batcher::Batcher;
 use crate::{Error, Result};
 
-/// PostgreSQL takes no message of a gigabyte, and copies this one a few times.
-const MAX_WRITE_BYTES: usize = 256 << 20;
 /// A guard is often dropped a moment before its transaction's ROLLBACK arrives. These add up to about a second.
 const SETTLE_PAUSES_MS: [u64; 16] = [1, 1, 2, 2, 4, 8, 16, 32, 50, 50, 100, 100, 100, 150, 200, 200];
 
@@ -53,9 +51,6 @@ impl Writes {
     pub async fn append(&self, stream: &Stream, ticket: Ticket, append: Append) -> Result<Appended> {
         if let Some(table) = &stream.table {
             return Err(crate::Table::has_no_log(&stream.name, table));
-        }
-        if append.entries.iter().map(Vec::len).sum::<usize>() > MAX_WRITE_BYTES {
-            return Err(Error::Invalid("one append to PostgreSQL may have 256 MiB in all".into()));
         }
         let (idempotency_key, digest) = append.idempotency_key.unzip();
         let append = statement!(

@@ -5,10 +5,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rusqlite::ffi::{SQLITE_CONSTRAINT_COMMITHOOK, SQLITE_IOERR_SHMSIZE};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -70,7 +71,7 @@ impl Connections {
             }
             // The last connection to close checkpoints the file, which must not happen on the runtime.
             readers.permits.close();
-            readers.idle().clear();
+            readers.idle.lock().clear();
             drop((writer, jobs, running));
         };
         std::thread::Builder::new().name("plimsoll-sqlite".into()).spawn(serve).map_err(Error::store)?;
@@ -103,14 +104,14 @@ impl Connections {
         let readers = self.readers.clone();
         let permit = readers.permits.clone().acquire_owned().await.map_err(|_| Error::Closed("store"))?;
         let read = move || {
-            let idle = readers.idle().pop();
+            let idle = readers.idle.lock().pop();
             let mut connection = idle.map_or_else(|| readers.connect(), Ok)?;
             let result = connection.transaction().map_err(Error::from).and_then(|snapshot| {
                 readers.file.check(&snapshot)?;
                 work(&snapshot)
             });
             if !readers.permits.is_closed() {
-                readers.idle().push(connection);
+                readers.idle.lock().push(connection);
             }
             drop(permit);
             result
@@ -237,10 +238,6 @@ impl WriteConnection {
 }
 
 impl Readers {
-    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn connect(&self) -> Result<Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(&self.file.path, flags)

@@ -43,12 +43,28 @@ pub struct Sqlite {
 }
 
 /// How to open a [`Sqlite`] store.
+///
+/// ```
+/// # use plimsoll::{Plimsoll, Sqlite, rusqlite};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?; let path = folder.path().join("shop.db");
+/// rusqlite::Connection::open(&path)?.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY)", [])?;
+/// assert!(plimsoll::open(&path).await.is_err());
+/// let db = Plimsoll::new(Sqlite::options().share(true).open(&path).await?);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SqliteOptions {
     create: bool,
-    adopt: bool,
+    share: bool,
     lock_timeout: Duration,
+}
+
+impl Default for SqliteOptions {
+    fn default() -> Self {
+        Self { create: true, share: false, lock_timeout: Duration::from_secs(5) }
+    }
 }
 
 impl SqliteOptions {
@@ -59,8 +75,8 @@ impl SqliteOptions {
 
     /// Whether to add plimsoll's tables to a database that has only tables of its own, and switch it to WAL
     /// mode. The default is no, so that a mistyped path harms nothing.
-    pub fn adopt(self, adopt: bool) -> Self {
-        Self { adopt, ..self }
+    pub fn share(self, share: bool) -> Self {
+        Self { share, ..self }
     }
 
     /// How long a write waits while another connection keeps the write lock. The default is 5 s.
@@ -78,7 +94,7 @@ impl SqliteOptions {
 impl Sqlite {
     /// The default way to open a store, to adjust.
     pub fn options() -> SqliteOptions {
-        SqliteOptions { create: true, adopt: false, lock_timeout: Duration::from_secs(5) }
+        SqliteOptions::default()
     }
 
     /// Finishes the writes in progress and closes the file, for every handle. Close the writers first.

@@ -1,17 +1,20 @@
 //! Writing and reading your own tables, in the same file as the stream.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use plimsoll_spec::stream::{Direction, History, Id, Position, Roster};
 use rusqlite::{Connection, Transaction};
 
 use super::sql::{self, StreamRow};
 use super::{Sqlite, schema};
-use crate::plimsoll::random_number;
+use crate::ambient::random_number;
+use crate::stream::write::limits::id_count;
 use crate::stream::write::membership::Membership;
 use crate::stream::write::pending::Pending;
-use crate::stream::write::writer::id_count;
-use crate::{Batch, BoxError, Cursor, Error, Plimsoll, Reader, Receipt, Reservation, Result, Table, Writer};
+use crate::{
+    Batch, BoxError, Cursor, Entry, Error, Plimsoll, Reader, Receipt, Reservation, Result, Table, Writer,
+};
 
 impl Sqlite {
     /// Runs `work` in a write transaction that takes no IDs, say to create your tables.
@@ -19,7 +22,15 @@ impl Sqlite {
         &self,
         work: impl FnOnce(&Connection) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T> {
-        let result = self.connections.write(move |connection| work(connection).map_err(rolled_back)).await;
+        self.commit(move |connection| work(connection).map_err(rolled_back)).await
+    }
+
+    /// For a transaction without IDs, whose outcome nobody can ask about.
+    async fn commit<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let result = self.connections.write(work).await;
         result.map_err(|error| if error.is_final() { error } else { error.in_doubt() })
     }
 
@@ -128,8 +139,8 @@ impl Reservation<Sqlite> {
 }
 
 impl Cursor<Sqlite> {
-    /// Moves the cursor past `batch` in a transaction on the store's file. Apply the batch in the same one, and
-    /// each entry takes effect exactly once. Roll back if this fails.
+    /// Runs `work` on the batch's entries, and moves the cursor past them in the same transaction. So each entry takes
+    /// effect exactly once. Like that of [`Writer::transact`], `work` holds the file's write lock.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -138,13 +149,28 @@ impl Cursor<Sqlite> {
     /// # db.store().transact(|sql| Ok(sql.execute("CREATE TABLE totals AS SELECT 0 AS orders", [])?)).await?;
     /// # db.writer("orders", "api-1").await?.append("order placed").await?;
     /// let cursor = db.reader("orders").await?.cursor("totals").await?;
-    /// let (batch, cursor) = (cursor.next_batch().await?, cursor.clone());
-    /// db.store().transact(move |sql| {
-    ///     cursor.ack_in(sql, &batch)?;
-    ///     Ok(sql.execute("UPDATE totals SET orders = orders + ?", [batch.entries.len()])?)
-    /// }).await?;
+    /// while let Some(batch) = cursor.try_next_batch().await? {
+    ///     let add = "UPDATE totals SET orders = orders + ?";
+    ///     cursor.apply(batch, |sql, entries| Ok(sql.execute(add, [entries.len()])?)).await?;
+    /// }
+    /// # assert_eq!(cursor.position().get(), 2);
     /// # Ok(()) }
     /// ```
+    pub async fn apply<T: Send + 'static>(
+        &self,
+        batch: Batch,
+        work: impl FnOnce(&Connection, &[Entry]) -> Result<T, BoxError> + Send + 'static,
+    ) -> Result<T> {
+        let (this, position) = (self.clone(), batch.position);
+        let apply = move |connection: &Connection| {
+            this.ack_in(connection, &batch)?;
+            work(connection, &batch.entries).map_err(rolled_back)
+        };
+        self.tenure.reader.driver.store.commit(apply).await.inspect(|_| self.tenure.note(position))
+    }
+
+    /// Moves the cursor past `batch` in a transaction of yours on the store's file, as [`apply`](Self::apply) does.
+    /// Roll back if this fails.
     pub fn ack_in(&self, transaction: &Connection, batch: &Batch) -> Result<()> {
         let (step, tenure) = (self.move_past(batch)?, &self.tenure);
         tenure.reader.driver.store.lock_in(transaction)?;
@@ -221,10 +247,10 @@ impl<T> Slot<T> {
     }
 
     fn put(&self, value: T) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+        *self.0.lock() = Some(value);
     }
 
     fn take(&self) -> Option<T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.0.lock().take()
     }
 }

@@ -121,9 +121,9 @@ pub fn inspect(connection: &Connection, path: &Path, options: &SqliteOptions) ->
         (true, _) => Ok(version(connection)? < VERSION),
         (false, 0) if options.create => Ok(true),
         (false, 0) => Err(not_ours("it is empty")),
-        (false, _) if options.adopt => Ok(true),
+        (false, _) if options.share => Ok(true),
         (false, _) => {
-            Err(not_ours("it is another program's database, which only the library's `adopt` option shares"))
+            Err(not_ours("it is another program's database, which only the library's `share` option opens"))
         }
     }
 }

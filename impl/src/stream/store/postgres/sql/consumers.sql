@@ -125,7 +125,7 @@ BEGIN
     UPDATE plimsoll.progress SET trimmed = through WHERE stream = key_;
     RETURN deleted;
 EXCEPTION WHEN lock_not_available THEN
-    PERFORM plimsoll.refuse('PL001', 'another transaction has locked the next rows to trim; trim again when it has ended');
+    PERFORM plimsoll.refuse('PL006', 'another transaction has locked the next rows to trim; trim again when it has ended');
 END $$;
 
 CREATE FUNCTION plimsoll.require_fresh_snapshots(key_ bigint) RETURNS text LANGUAGE plpgsql AS $$

@@ -38,7 +38,7 @@ BEGIN
         SELECT array_agg(virtualtransaction), max(plimsoll.prepared_name(virtualtransaction)) FILTER (WHERE pid IS NULL)
             INTO holders, prepared FROM plimsoll.advisory_locks WHERE lock = fence AND shared;
         IF prepared IS NOT NULL THEN
-            PERFORM plimsoll.refuse('PL001', format('prepared transaction %1$L holds the fence; '
+            PERFORM plimsoll.refuse('PL006', format('prepared transaction %1$L holds the fence; '
                 'run COMMIT PREPARED %1$L or ROLLBACK PREPARED %1$L', prepared));
         END IF;
         IF patience_ms = 0 OR round > 2 THEN
@@ -52,5 +52,5 @@ BEGIN
             PERFORM plimsoll.end_backends(fence, holders);
         END;
     END LOOP;
-    PERFORM plimsoll.refuse('PL001', 'a backend that holds the fence does not end; `plimsoll status` names it');
+    PERFORM plimsoll.refuse('PL006', 'a backend that holds the fence does not end; `plimsoll status` names it');
 END $$;

@@ -145,7 +145,8 @@ BEGIN
             CASE WHEN other.source = s.source THEN 'table ' || s.source ELSE 'sequence ' || s.sequence END, other.name));
     ELSIF (other.source, other.id_column, other.sequence)
           IS DISTINCT FROM (s.source, s.id_column, coalesce(s.sequence, other.sequence)) THEN
-        PERFORM plimsoll.refuse('PL001', format('stream %L exists, over %s; choose another name, or drop that stream', name_,
+        PERFORM plimsoll.refuse('PL001', format('stream %1$L exists, over %2$s; choose another name, '
+            'or delete it and its entries with SELECT plimsoll.drop_stream(%1$L)', name_,
             CASE WHEN other.source IS NULL THEN 'the log'
                  ELSE format('column %I of table %s and sequence %s', other.id_column, other.source, other.sequence) END));
     ELSE
@@ -194,7 +195,7 @@ BEGIN
     PERFORM plimsoll.require_sound(s);
     UPDATE plimsoll.streams SET guarded = true WHERE key = s.key;
 EXCEPTION WHEN lock_not_available THEN
-    PERFORM plimsoll.refuse('PL001', format('a long transaction keeps table %s from getting its guard; '
+    PERFORM plimsoll.refuse('PL006', format('a long transaction keeps table %s from getting its guard; '
         'adopt it again when that has ended', s.source));
 END $$;
 

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{StreamRow, create_stream, has_stream, id, name, now, select};
 use crate::store::{Append, Appended, Fetched, Limit, Oldest};
-use crate::stream::write::writer::id_count;
+use crate::stream::write::limits::id_count;
 use crate::{Entry, Error, Result, Table};
 
 pub struct Source {

@@ -6,7 +6,6 @@ mod cursors;
 mod entries;
 
 use std::num::NonZeroI64;
-use std::time::SystemTime;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
@@ -19,6 +18,8 @@ use self::entries::Source;
 pub use self::entries::adopt;
 use crate::store::{Outcome, Survey};
 use crate::stream::admin::no_such_stream;
+// All processes share the machine's wall clock.
+pub use crate::ambient::now;
 use crate::{Error, Result};
 
 /// One stream within one transaction. The sequence is `roster.seen`: a value counts only if its transaction
@@ -42,11 +43,6 @@ struct Write {
 }
 
 const WRITES: &str = "SELECT incarnation, first_id, last_id, epoch, taken_ms, committed FROM plimsoll_writes";
-
-/// All processes share the machine's wall clock.
-pub fn now() -> Millis {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into()
-}
 
 /// Takes the write lock in a user's transaction. Had it read first, SQLite would fail at once instead of waiting.
 pub fn lock(connection: &Connection) -> Result<()> {
