@@ -1,6 +1,7 @@
 //! The `plimsoll` command: arguments and printing.
 
 mod commands;
+mod examples;
 mod progress;
 mod store;
 mod terminal;
@@ -8,17 +9,17 @@ mod terminal;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::model::{check, check_trace, explore, mutants, replay};
 use commands::stream::{adopt, append, cursor, evict, new_history, schema, status, tail, trim};
-use commands::{room, synapse};
+use commands::{completions, room, synapse};
 
 /// Streams that many writers commit to out of order, and the model that checks them.
 #[derive(Parser)]
 #[command(
     name = "plimsoll",
     version,
-    after_help = "Exit status: 0 fine, 1 a check found a violation, 2 any error."
+    after_help = "Exit status: 0 fine, 1 a check found a violation, 2 any error, 130 interrupted."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -27,11 +28,6 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    Check(check::Check),
-    Mutants(mutants::Mutants),
-    Explore(explore::Explore),
-    Replay(replay::Replay),
-    CheckTrace(check_trace::CheckTrace),
     Append(append::Append),
     Tail(tail::Tail),
     Status(status::Status),
@@ -44,8 +40,14 @@ enum Command {
     Schema(schema::Schema),
     #[command(subcommand, visible_alias = "rooms")]
     Room(room::Room),
+    Check(check::Check),
+    Replay(replay::Replay),
+    Mutants(mutants::Mutants),
+    Explore(explore::Explore),
+    CheckTrace(check_trace::CheckTrace),
     #[command(subcommand)]
     Synapse(synapse::Synapse),
+    Completions(completions::Completions),
 }
 
 /// How a command that ran to its end came out.
@@ -58,56 +60,74 @@ enum Verdict {
 /// Public only so that the tests of another package can build the same program.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    let command = match Arguments::try_parse() {
+    let command = match command().try_get_matches().and_then(|found| Arguments::from_arg_matches(&found)) {
         Ok(arguments) => arguments.command,
         Err(mistake) if mistake.use_stderr() => {
-            _ = write!(io::stderr(), "{}", terminal::without_passwords(&mistake.to_string()));
+            _ = terminal::SafeStderr.write_all(mistake.to_string().as_bytes());
             return ExitCode::from(2);
         }
         Err(help) => help.exit(),
     };
-    let warnings = tracing_subscriber::filter::LevelFilter::WARN;
     tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_max_level(warnings)
+        .with_writer(|| terminal::SafeStderr)
+        .with_max_level(tracing_subscriber::filter::LevelFilter::WARN)
         .with_target(false)
         .without_time()
         .init();
-    // A check that could not print its verdict has not passed.
-    let only_lists = matches!(
-        command,
-        Command::Mutants(_)
-            | Command::Tail(_)
-            | Command::Status(_)
-            | Command::Cursor(_)
-            | Command::Schema(_)
-            | Command::Room(_)
-    ) || matches!(&command, Command::Synapse(command) if command.only_lists());
-    let result = match command {
-        Command::Check(command) => command.run(),
-        Command::Mutants(command) => command.run(),
-        Command::Explore(command) => command.run(),
-        Command::Replay(command) => command.run(),
-        Command::CheckTrace(command) => block_on(command.run()),
-        Command::Append(command) => block_on(command.run()),
-        Command::Tail(command) => block_on(command.run()),
-        Command::Status(command) => block_on(command.run()),
-        Command::Evict(command) => block_on(command.run()),
-        Command::Cursor(command) => block_on(command.run()),
-        Command::Trim(command) => block_on(command.run()),
-        Command::Adopt(command) => block_on(command.run()),
-        Command::NewHistory(command) => block_on(command.run()),
-        Command::Schema(command) => command.run(),
-        Command::Synapse(command) => block_on(command.run()),
-        Command::Room(command) => block_on(command.run()),
-    };
-    match result {
-        Ok(Verdict::Fine) => ExitCode::SUCCESS,
-        Ok(Verdict::Violation) => ExitCode::from(1),
-        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::from(if only_lists { 0 } else { 2 }),
+    let only_lists = command.only_lists();
+    ExitCode::from(match command.run() {
+        Ok(Verdict::Fine) => 0,
+        Ok(Verdict::Violation) => 1,
+        Err(error) if error.is::<terminal::Interrupted>() => 130,
+        Err(error) if terminal::is_closed_pipe(&error) && only_lists => 0,
+        Err(error) if terminal::is_closed_pipe(&error) => 2,
         Err(error) => {
             _ = writeln!(io::stderr(), "error: {}", terminal::error_text(&error));
-            ExitCode::from(2)
+            2
+        }
+    })
+}
+
+fn command() -> clap::Command {
+    examples::add_to(Arguments::command())
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<Verdict> {
+        match self {
+            Self::Append(command) => block_on(command.run()),
+            Self::Tail(command) => block_on(command.run()),
+            Self::Status(command) => block_on(command.run()),
+            Self::Evict(command) => block_on(command.run()),
+            Self::Cursor(command) => block_on(command.run()),
+            Self::Trim(command) => block_on(command.run()),
+            Self::Adopt(command) => block_on(command.run()),
+            Self::NewHistory(command) => block_on(command.run()),
+            Self::Schema(command) => command.run(),
+            Self::Room(command) => block_on(command.run()),
+            Self::Check(command) => command.run(),
+            Self::Replay(command) => command.run(),
+            Self::Mutants(command) => command.run(),
+            Self::Explore(command) => command.run(),
+            Self::CheckTrace(command) => block_on(command.run()),
+            Self::Synapse(command) => block_on(command.run()),
+            Self::Completions(command) => command.run(),
+        }
+    }
+
+    /// Whether its exit code says nothing that its output does not. A check that could not print its verdict has not
+    /// passed, and a change that could not may not have been made.
+    fn only_lists(&self) -> bool {
+        match self {
+            Self::Tail(_) | Self::Status(_) | Self::Schema(_) | Self::Mutants(_) | Self::Completions(_) => {
+                true
+            }
+            Self::Cursor(command) => {
+                matches!(command, cursor::Cursor::List { .. } | cursor::Cursor::Parked { .. })
+            }
+            Self::Room(command) => matches!(command, room::Room::List(_) | room::Room::State { .. }),
+            Self::Synapse(command) => command.only_lists(),
+            _ => false,
         }
     }
 }

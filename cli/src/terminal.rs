@@ -42,9 +42,26 @@ pub fn error_text(error: &anyhow::Error) -> String {
     printable(without_passwords(&causes.join(": ")).as_bytes())
 }
 
+/// Standard error, for whole lines that other crates put together from users' text.
+pub struct SafeStderr;
+
+impl Write for SafeStderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let text = without_passwords(&String::from_utf8_lossy(bytes));
+        let lines: Vec<_> = text.split('\n').map(|line| printable(line.as_bytes())).collect();
+        // A log that nobody reads is no reason to fail.
+        _ = io::stderr().write_all(lines.join("\n").as_bytes());
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// A URL that was typed in the wrong place would otherwise come back in the error. This looks at the
 /// arguments, since only they show where a password with odd characters ends.
-pub fn without_passwords(text: &str) -> String {
+fn without_passwords(text: &str) -> String {
     let mut text = text.to_owned();
     for argument in std::env::args_os() {
         let argument = argument.to_string_lossy();
@@ -78,6 +95,11 @@ pub fn counted(number: u64, one: &str, many: &str) -> String {
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
+
+/// The error of a command that [`interruption`] has cut short. It is not printed.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
 
 /// From this call on, Ctrl-C and SIGTERM complete the future and no longer end the process.
 #[cfg(unix)]

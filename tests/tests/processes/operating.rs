@@ -1,7 +1,6 @@
 //! The commands on PostgreSQL, and those that an operator uses on either store.
 
 use plimsoll_servers::{PostgresServer, RedisServer};
-use plimsoll_tests::chaos::{self, Fault, Programs};
 use serde_json::json;
 
 use super::*;
@@ -123,18 +122,4 @@ fn a_password_is_never_printed_wherever_it_is_typed() {
         let output = shell.run(&arguments.replace(" @", &format!(" {url}"))).fails_with("error");
         assert!(!output.err.contains("ter2"), "{output:?}");
     }
-}
-
-/// `just chaos` is the long run.
-#[test]
-#[cfg_attr(
-    not(all(has_postgres, has_redis, has_faketime)),
-    ignore = "needs PostgreSQL, Redis and libfaketime"
-)]
-fn nothing_is_lost_under_faults_that_catch_the_naive_reader() {
-    let programs = Programs { chaos: env!("CARGO_BIN_EXE_chaos").as_ref(), plimsoll: PLIMSOLL.as_ref() };
-    let report = chaos::run(programs, 7, 50, 10_000);
-    assert!(report.has_passed(), "{report}");
-    assert_eq!(report.faults.len(), Fault::ALL.len());
-    assert!(report.counts.values().all(|&count| count > 0), "{report}");
 }

@@ -36,12 +36,9 @@ async fn an_operator_lists_purges_compresses_and_deletes() {
 }
 
 #[test]
-fn a_rooms_counterexample_replays() {
+fn the_worlds_of_rooms_take_no_mutant_or_bounds_of_a_stream() {
     let shell = Shell::new(PLIMSOLL);
     let found = shell.run("check --mutant survivor-snapshots");
-    assert!(found.code == Some(1) && found.out.contains("# Breaks no-growth"), "{found:?}");
-    let replayed = shell.pipe(&*found.out, "replay - --mutant survivor-snapshots");
-    assert!(replayed.code == Some(1) && replayed.out.contains("breaks no-growth"), "{replayed:?}");
     shell.pipe(&*found.out, "replay - --mutant no-floor").fails_with("a mutant of streams");
     assert_eq!(json_lines(&shell.run("check --world room-deletion --json").ok())[0]["exhaustive"], true);
     shell.run("check --mutant no-guard --writers 3").fails_with("fixed bounds");

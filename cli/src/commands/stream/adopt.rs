@@ -52,7 +52,7 @@ impl Adopt {
         } else {
             ensure!(
                 !self.rolling,
-                "the table is guarded already; docs/operations.md says how to undo an adoption"
+                "the table is guarded already; the SQL function drop_stream undoes an adoption"
             );
             writeln!(io::stdout(), "The table is guarded, and its rows are stream {stream}.")?;
         }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use plimsoll::store::Store;
 use plimsoll::{MAX_ENTRY_BYTES, Name, Options, Plimsoll, Writer};
 use tokio::sync::mpsc;
@@ -61,32 +61,31 @@ impl Append {
     }
 }
 
-/// Success means that the whole input is stored. A commit is never interrupted, so an error can say exactly
-/// how much is.
+/// Success means that the whole input is stored. A commit is never interrupted, so a failure can say exactly how much is.
 async fn append_input(writer: &Writer<impl Store>, interrupted: impl Future<Output = ()>) -> Result<()> {
     let (mut batches, mut stored) = (read_input(), 0);
     tokio::pin!(interrupted);
-    let appended = async {
-        while let Some(batch) = unless(&mut interrupted, batches.recv()).await?.transpose()? {
-            let count = batch.len();
-            let receipt = writer.append_all(batch).await?;
-            stored += count;
-            let ids: String = receipt.ids().iter().map(|id| format!("{id}\n")).collect();
-            // On a thread, so that a reader who takes their time does not cost the writer its lease.
-            let printed = tokio::task::spawn_blocking(move || io::stdout().write_all(ids.as_bytes()));
-            unless(&mut interrupted, printed)
-                .await??
-                .map_err(|error| anyhow!("cannot print the IDs: {error}"))?;
-        }
-        anyhow::Ok(())
-    };
-    appended.await.with_context(|| format!("stopped at line {}, with every earlier line stored", stored + 1))
+    let stopped = |stored: usize| format!("stopped at line {}, with every earlier line stored", stored + 1);
+    while let Some(batch) = unless(&mut interrupted, batches.recv()).await? {
+        let receipt =
+            async { anyhow::Ok(writer.append_all(batch?).await?) }.await.with_context(|| stopped(stored))?;
+        stored += receipt.ids().iter().count();
+        let ids: String = receipt.ids().iter().map(|id| format!("{id}\n")).collect();
+        // On a thread, so that a reader who takes their time does not cost the writer its lease.
+        let print = tokio::task::spawn_blocking(move || io::stdout().write_all(ids.as_bytes()));
+        let printed = unless(&mut interrupted, print)
+            .await
+            .and_then(|printed| printed?.context("cannot print the IDs"));
+        // Ctrl-C and a closed pipe are otherwise quiet, but now the IDs do not show how much is stored.
+        printed.inspect_err(|_| _ = writeln!(io::stderr(), "note: {}", stopped(stored)))?;
+    }
+    Ok(())
 }
 
 async fn unless<T>(interrupted: impl Future<Output = ()>, work: impl Future<Output = T>) -> Result<T> {
     tokio::select! {
         biased;
-        () = interrupted => Err(anyhow!("interrupted")),
+        () = interrupted => Err(terminal::Interrupted.into()),
         value = work => Ok(value),
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plimsoll::store::CursorStore;
 use plimsoll::{Cursor, Entry, Error, Id, Name, Options, Plimsoll, Position, Reader};
@@ -76,7 +76,7 @@ impl Tail {
             self.print(reader, cursor.as_ref(), after.unwrap_or(start)).await
         };
         let result = tokio::select! {
-            () = interrupted => if self.follow { Ok(()) } else { Err(anyhow!("interrupted")) },
+            () = interrupted => if self.follow { Ok(()) } else { Err(terminal::Interrupted.into()) },
             result = work => result,
         };
         if let Some(cursor) = cursor {

@@ -15,7 +15,6 @@ use crate::terminal::{counted, json_line, printable, thousands};
 ///
 /// It reads what `watch --record` writes, and the output of redis-cli. Any finding gives exit status 1.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  zcat capture.log.gz | plimsoll synapse audit -")]
 pub struct Audit {
     /// The capture, or - for standard input
     file: PathBuf,

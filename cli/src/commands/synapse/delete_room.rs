@@ -18,9 +18,6 @@ use crate::terminal::counted;
 /// Synapse shuts the room, this clears its large tables, and Synapse purges the rest. It can be interrupted and run
 /// again. Without --apply it shows what is left of the room.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  plimsoll synapse delete-room homeserver.yaml '!abc:example.org' --token-file admin.token --apply"
-)]
 pub struct DeleteRoom {
     #[command(flatten)]
     change: Change,

@@ -3,6 +3,7 @@
 mod audit;
 mod delete_room;
 mod metrics;
+mod screen;
 mod source;
 mod state;
 mod status;
@@ -37,7 +38,6 @@ impl Synapse {
         }
     }
 
-    /// Whether its exit code says nothing that its output does not.
     pub fn only_lists(&self) -> bool {
         matches!(self, Self::Token(_) | Self::Watch(_) | Self::State(state::State::Report { .. }))
     }

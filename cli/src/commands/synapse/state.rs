@@ -30,9 +30,6 @@ pub enum State {
         json: bool,
     },
     /// Store the same states in fewer rows; on SQLite, Synapse must be stopped
-    #[command(
-        after_help = "Example:\n  plimsoll synapse state compress homeserver.yaml --room '!abc:example.org' --apply"
-    )]
     Compress {
         #[command(flatten)]
         change: Change,

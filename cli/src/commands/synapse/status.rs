@@ -13,7 +13,6 @@ use crate::terminal::{json_line, printable};
 ///
 /// It names what would stop a restart or stall a reader, with the cure, and then gives exit status 1.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  plimsoll synapse status /etc/matrix-synapse/homeserver.yaml")]
 pub struct Status {
     #[command(flatten)]
     database: DatabaseArgument,

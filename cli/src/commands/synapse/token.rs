@@ -12,7 +12,6 @@ use crate::terminal::{json_line, printable, thousands};
 
 /// Explain a room token or a sync token: where each stream stands, and who is ahead
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  plimsoll synapse token 'm56~2.58~3.59' --db homeserver.yaml")]
 pub struct Token {
     /// The token, also in quotes, URL-encoded or within a URL
     #[arg(allow_hyphen_values = true)]

@@ -1,8 +1,7 @@
 //! `plimsoll synapse watch`
 
-use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::pin::pin;
@@ -12,15 +11,15 @@ use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use plimsoll_synapse::Config;
 use plimsoll_synapse::database::{Database, Location};
-use plimsoll_synapse::replication::{Finding, Monitor, Standing, Subscription};
-use serde::Serialize;
+use plimsoll_synapse::replication::{Monitor, Subscription};
 
-use super::audit::{Patience, at, in_words};
-use super::metrics::{self, Snapshot};
+use super::audit::Patience;
+use super::metrics;
+use super::screen::Screen;
 use super::source::{config_of, find};
 use crate::Verdict;
 use crate::store::refuse_a_login;
-use crate::terminal::{error_text, interruption, json_line, printable, thousands};
+use crate::terminal::{error_text, interruption};
 
 const REFRESH: Duration = Duration::from_millis(100);
 const DATABASE_PATIENCE: Duration = Duration::from_secs(10);
@@ -29,8 +28,6 @@ const DATABASE_PATIENCE: Duration = Duration::from_secs(10);
 ///
 /// It shows a table in a terminal, and JSON lines in a pipe. It never publishes, so it learns only when Synapse writes.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  plimsoll synapse watch homeserver.yaml\n  \
-                        plimsoll synapse watch redis://localhost --channel example.org --record capture.log")]
 pub struct Watch {
     /// homeserver.yaml, or a redis:// URL
     source: PathBuf,
@@ -151,89 +148,4 @@ async fn start(monitor: &mut Monitor, database: Option<&Location>, config: Optio
         io::stderr(),
         "warning: going on without the database, so a stall that began earlier may not show: {problem}"
     );
-}
-
-struct Screen {
-    is_table: bool,
-    latest: tokio::sync::watch::Sender<Snapshot>,
-    /// What the table has under it.
-    findings: VecDeque<String>,
-    drawn: String,
-}
-
-#[derive(Serialize)]
-struct StandingLine<'a> {
-    kind: &'static str,
-    ms: u64,
-    #[serde(flatten)]
-    standing: &'a Standing,
-}
-
-impl Screen {
-    fn new(json: bool) -> Self {
-        let latest = tokio::sync::watch::Sender::new(Snapshot { is_connected: true, ..Snapshot::default() });
-        Self {
-            is_table: !json && io::stdout().is_terminal(),
-            latest,
-            findings: VecDeque::new(),
-            drawn: String::new(),
-        }
-    }
-
-    fn tell(&mut self, findings: Vec<Finding>) -> Result<()> {
-        for finding in findings {
-            self.latest
-                .send_modify(|latest| latest.losses += u64::from(matches!(finding, Finding::Loss { .. })));
-            if self.is_table {
-                self.findings.push_front(in_words(&finding).lines().next().unwrap_or("").to_owned());
-                self.findings.truncate(5);
-            } else {
-                json_line(&mut io::stdout(), &finding)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn show(&mut self, standings: Vec<Standing>) -> io::Result<()> {
-        let (out, ms) = (&mut io::stdout().lock(), Subscription::now());
-        if self.is_table {
-            let table = self.table(&standings, ms);
-            if table != self.drawn {
-                write!(out, "\x1b[H\x1b[J{table}")?;
-                self.drawn = table;
-            }
-        } else {
-            let mut changed =
-                standings.iter().filter(|standing| !self.latest.borrow().standings.contains(standing));
-            changed
-                .try_for_each(|standing| json_line(out, &StandingLine { kind: "stream", ms, standing }))?;
-        }
-        self.latest.send_modify(|latest| latest.standings = standings);
-        out.flush()
-    }
-
-    fn table(&self, standings: &[Standing], now: u64) -> String {
-        let mut lines = vec![format!("{:<24} {:>12} {:>8}  writers", "stream", "upto", "lag")];
-        for Standing { stream, upto, lag, writers, blocker, .. } in standings {
-            let position = |(writer, at): (&String, &Option<i64>)| {
-                format!("{writer} {}", at.map_or("?".to_owned(), |at| at.to_string()))
-            };
-            let writers: Vec<_> = writers.iter().map(position).collect();
-            lines.push(format!("{stream:<24} {upto:>12} {:>8}  {}", thousands(*lag), writers.join(", ")));
-            if let Some(blocker) = blocker {
-                let seconds = now.saturating_sub(blocker.since_ms.unwrap_or(now)) / 1000;
-                lines.push(format!(
-                    "  STALLED by {} for {seconds} s,{}",
-                    blocker.writer,
-                    at("since", blocker.since_ms)
-                ));
-            }
-        }
-        if !self.latest.borrow().is_connected {
-            lines.push("Redis is not heard; trying again.".into());
-        } else if standings.is_empty() {
-            lines.push("Nothing heard yet. Synapse is silent until someone writes.".into());
-        }
-        lines.iter().chain(&self.findings).map(|line| printable(line.as_bytes()) + "\n").collect()
-    }
 }

@@ -3,7 +3,7 @@
 mod bounds;
 mod subject;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use serde::Serialize;
 use self::bounds::Bounds;
 use self::subject::{Found, Subject};
 use crate::Verdict;
+use crate::progress::Bar;
 use crate::terminal::{json_line, thousands};
 
 /// Check the protocol in every interleaving of small worlds
@@ -109,9 +110,9 @@ impl Check {
         let (started, mut states, mut cut) = (Instant::now(), 0, 0);
         for (number, world) in (1..).zip(worlds) {
             _ = writeln!(io::stderr(), "[{number}/{}] {}: {world}", worlds.len(), world.name());
-            let mut meter = Meter::new();
-            let report = world.check(&limits, |progress| meter.show(progress));
-            drop(meter);
+            let mut bar = Bar::without_end();
+            let report =
+                world.check(&limits, move |progress| bar.count("states", progress.unique_states as u64));
 
             let ending = match (&report.counterexample, report.exhaustive) {
                 (Some(_), _) => "stopped at a violation",
@@ -201,35 +202,5 @@ impl<'a> Line<'a> {
     ) -> Self {
         let seconds = elapsed.as_millis() as f64 / 1000.0;
         Self { world, unique_states, depth, seconds, exhaustive, violations: Vec::new() }
-    }
-}
-
-/// Progress on stderr: one line that rewrites itself in a terminal, and a line now and then in a log.
-struct Meter {
-    is_terminal: bool,
-    logged: Duration,
-}
-
-impl Meter {
-    fn new() -> Self {
-        Self { is_terminal: io::stderr().is_terminal(), logged: Duration::ZERO }
-    }
-
-    fn show(&mut self, Progress { unique_states, elapsed, .. }: Progress) {
-        let text = format!("  {} states, {} s", thousands(unique_states), elapsed.as_secs());
-        if self.is_terminal {
-            _ = write!(io::stderr(), "\r{text}\x1b[K");
-        } else if elapsed >= self.logged + Duration::from_secs(10) {
-            self.logged = elapsed;
-            _ = writeln!(io::stderr(), "{text}");
-        }
-    }
-}
-
-impl Drop for Meter {
-    fn drop(&mut self) {
-        if self.is_terminal {
-            _ = write!(io::stderr(), "\r\x1b[K");
-        }
     }
 }
