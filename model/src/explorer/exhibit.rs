@@ -101,10 +101,11 @@ impl Exhibit {
         }
     }
 
-    pub fn judges(&self, name: &str) -> bool {
+    /// The name and the meaning of each invariant that is judged here.
+    pub fn invariants(&self) -> Vec<(&'static str, &'static str)> {
         match &self.rules {
-            Rules::Stream(_) => Invariant::ALL.iter().any(|invariant| invariant.name() == name),
-            Rules::Room(world) => world.invariants().iter().any(|invariant| invariant.name() == name),
+            Rules::Stream(_) => Invariant::ALL.iter().map(|it| (it.name(), it.meaning())).collect(),
+            Rules::Room(world) => world.invariants().iter().map(|it| (it.name(), it.meaning())).collect(),
         }
     }
 

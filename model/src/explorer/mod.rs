@@ -1,6 +1,7 @@
 //! stateright's web explorer, over a model that reads like the scenario language.
 
 mod exhibit;
+mod guide;
 mod pages;
 
 use std::fmt;
@@ -13,6 +14,7 @@ use plimsoll_spec::{room, stream};
 use stateright::{Model, Path, Property};
 
 use self::exhibit::{Exhibit, Move, State};
+pub(crate) use self::pages::escape;
 use crate::Mutant;
 use crate::search::instances;
 
@@ -119,7 +121,9 @@ impl Model for Explorer {
     fn properties(&self) -> Vec<Property<Self>> {
         let conditions: [_; stream::Invariant::ALL.len() + room::Invariant::ALL.len()] =
             instances!(holds: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20);
-        let is_shown = |(name, _): &(&str, _)| self.exhibits.iter().any(|exhibit| exhibit.judges(name));
+        let is_shown = |(name, _): &(&str, _)| {
+            self.exhibits.iter().flat_map(|exhibit| exhibit.invariants()).any(|(judged, _)| judged == *name)
+        };
         invariants()
             .zip(conditions)
             .filter(is_shown)

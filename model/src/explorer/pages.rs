@@ -1,38 +1,75 @@
 //! The explorer's own HTML: the list of worlds, and the frame around a run.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use super::exhibit::{Exhibit, Move, Rules, State};
-use crate::stream::display::pictures::{self, escape};
+use super::guide::{ROOM_WORDS, RULES, STREAM_WORDS, rule_broken_by};
+use crate::Mutant;
+use crate::stream::display::{pictures, text};
+
+/// stateright's two boxes that judge the current state compare it only with what a search has found, and so would call
+/// a broken invariant true. Its list of properties would push the steps off the screen, and its path counts three
+/// entries before our first step.
+const STATERIGHT_STYLE: &str = "
+    .main-flex-left .heading-with-controls label { display: none }
+    .main-flex-left h3 + ul { max-height: 6em; overflow-y: auto }
+    .path-list li:nth-child(-n+3) { list-style: none } .path-list li:nth-child(4) { counter-set: list-item 1 }";
 
 const STYLE: &str = "
     .plimsoll { font: 14px/1.4 sans-serif; color: #222; background: #fff; padding: 4px 14px 12px; max-width: 860px }
-    .plimsoll h3 { margin: 10px 0 2px } .plimsoll p { margin: 4px 0 } .plimsoll td { padding: 2px 14px 2px 0 }
+    .plimsoll h3 { margin: 10px 0 2px } .plimsoll p { margin: 4px 0 } .plimsoll td { padding: 2px 14px 2px 0; vertical-align: top }
+    .plimsoll summary { cursor: pointer; font-weight: bold; margin-top: 6px } .plimsoll code { white-space: nowrap }
     .plimsoll a { color: #0b57a4; white-space: nowrap } .plimsoll svg { display: block; max-width: 100%; height: auto }
     .plimsoll .violation { background: #fde7e7; border-left: 4px solid #b3261e; padding: 6px 10px }
     .plimsoll .move td { font-family: monospace; white-space: pre; vertical-align: top; border-top: 1px solid #ddd }";
 
 /// Every world, with a link into it.
 pub fn index<'a>(entries: impl Iterator<Item = (&'a Exhibit, String)>) -> String {
-    let mut html = "<h3>plimsoll</h3><p>Writers take IDs from one sequence and commit out of order. Each node's \
-         <b>upto</b> must stay before every open ID. Enter a world and click its steps, on the left. A mutant breaks \
-         one rule, and its link opens at the shortest run that shows the harm.</p><table>"
+    let entries: Vec<_> = entries.collect();
+    let mut html = "<h3>plimsoll</h3><p>Writers take IDs from one sequence and commit out of order, so ID 3 can appear while 2 \
+         is still open. A reader that goes on from 3 loses 2. Each node therefore tracks <b>upto</b>, which must stay \
+         before every open ID.</p><p>Begin with the first world, and click its steps on the left. Then open the mutant \
+         no-floor, and take its steps in the first world to see what stops the harm.</p>"
         .to_owned();
-    for (Exhibit { title, about, .. }, link) in entries {
-        _ = write!(
-            html,
-            "<tr><td><a href='{link}'>{}</a></td><td>{}</td></tr>",
-            escape(title),
-            escape(about)
-        );
+    html += &guide(true, &[]);
+    let sections = [
+        (true, false, "Streams", "The real protocol, in worlds small enough to try every order."),
+        (
+            true,
+            true,
+            "Mutants of streams",
+            "A mutant breaks one rule, and its link opens at the shortest run that shows the harm.",
+        ),
+        (
+            false,
+            false,
+            "Rooms",
+            "Ordered histories with state, built on a stream. You can learn the stream without them.",
+        ),
+        (false, true, "Mutants of rooms", "Each link opens at the harm."),
+    ];
+    for (of_streams, are_mutants, heading, about) in sections {
+        let belongs = |exhibit: &Exhibit| {
+            (matches!(exhibit.rules, Rules::Stream(_)), exhibit.mutant.is_some()) == (of_streams, are_mutants)
+        };
+        let row = |(exhibit, link): &(&Exhibit, String)| {
+            (format!("<a href='{}'>{}</a>", escape(link), escape(&exhibit.title)), escape(&exhibit.about))
+        };
+        let rows: Vec<_> = entries.iter().filter(|(exhibit, _)| belongs(exhibit)).map(row).collect();
+        if !rows.is_empty() {
+            _ = write!(html, "<h3>{heading}</h3><p>{about}</p>{}", table(rows));
+        }
     }
-    page(&(html + "</table>"))
+    page(&html)
 }
 
 /// A state, and the steps that led to it.
 pub fn run(exhibit: &Exhibit, state: &State, steps: &[&Move]) -> String {
     let (title, about) = (escape(&exhibit.title), escape(&exhibit.about));
     let mut html = format!("<h3>{title}</h3><p>{about} [<a href='#/steps/0'>All worlds</a>]</p>");
+    if let Some(Mutant::Stream(mutant)) = exhibit.mutant {
+        _ = write!(html, "<p><b>The real rule:</b> {}</p>", rule_broken_by(mutant));
+    }
     for violation in exhibit.violations(state, |_| true) {
         _ = write!(html, "<p class='violation'>{}</p>", escape(&violation));
     }
@@ -40,11 +77,46 @@ pub fn run(exhibit: &Exhibit, state: &State, steps: &[&Move]) -> String {
         Rules::Stream(schedule) => {
             let steps: Vec<_> =
                 steps.iter().filter_map(|step| Some((step.words.as_str(), step.action?))).collect();
-            pictures::run(&schedule.setup, &steps)
+            pictures::run(&schedule.setup, &steps) + &choices(&exhibit.moves(state))
         }
         Rules::Room(_) => changes(exhibit.entrance().next, steps),
     };
-    page(&html)
+    page(&(html + &guide(matches!(exhibit.rules, Rules::Stream(_)), &exhibit.invariants())))
+}
+
+/// For an element's text, or an attribute in quotes.
+pub fn escape(text: &str) -> String {
+    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('\'', "&#39;"), ('"', "&quot;")];
+    entities.into_iter().fold(text.to_owned(), |text, (letter, entity)| text.replace(letter, entity))
+}
+
+/// What each kind of step that is possible now would do.
+fn choices(moves: &[Move]) -> String {
+    let mut rows = Vec::new();
+    for (step, meaning) in moves.iter().filter_map(|step| Some((step, text::action_in_words(step.action?)))) {
+        if rows.iter().all(|&(_, known)| known != meaning) {
+            rows.push((format!("<code>{}</code>", escape(&step.words)), meaning));
+        }
+    }
+    if rows.is_empty() { String::new() } else { format!("<p><b>What can happen next</b></p>{}", table(rows)) }
+}
+
+fn guide(of_streams: bool, invariants: &[(&str, &str)]) -> String {
+    let part = |title, body: String| format!("<details><summary>{title}</summary>{body}</details>");
+    let terms = |terms: &[(&str, &str)]| {
+        table(terms.iter().map(|(term, meaning)| (format!("<code>{term}</code>"), meaning)))
+    };
+    let mut html = part("The words", terms(if of_streams { STREAM_WORDS } else { ROOM_WORDS }));
+    html.extend(of_streams.then(|| part("The rules", table((1..).zip(RULES)))));
+    html.extend((!invariants.is_empty()).then(|| part("What must always hold", terms(invariants))));
+    html
+}
+
+/// The cells are HTML already.
+fn table(rows: impl IntoIterator<Item = (impl Display, impl Display)>) -> String {
+    let rows: String =
+        rows.into_iter().map(|(left, right)| format!("<tr><td>{left}</td><td>{right}</td></tr>")).collect();
+    format!("<table>{rows}</table>")
 }
 
 /// Each move of a room, beside the lines of the state that it changed.
@@ -62,5 +134,24 @@ fn changes(start: State, steps: &[&Move]) -> String {
 }
 
 fn page(body: &str) -> String {
-    format!("<style>{STYLE}{}</style><div class='plimsoll'>{body}</div>", pictures::STYLE)
+    format!("<style>{STATERIGHT_STYLE}{STYLE}{}</style><div class='plimsoll'>{body}</div>", pictures::STYLE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No visitor can name anything, so this plants the markup in a world.
+    #[test]
+    fn markup_in_a_name_stays_text() {
+        let markup = r#"'><img src="x" onerror=alert(1)>"#;
+        let mut exhibit = Exhibit::of_the_real_rules().next().unwrap();
+        (exhibit.title, exhibit.about) = (markup.to_owned(), markup.to_owned());
+        let step = Move { words: markup.to_owned(), ..exhibit.moves(&exhibit.entrance().next).remove(0) };
+        let pages = [index([(&exhibit, markup.to_owned())].into_iter()), run(&exhibit, &step.next, &[&step])];
+        for page in pages {
+            assert_eq!(page.matches("&#39;&gt;&lt;img src=&quot;x&quot; onerror=alert(1)&gt;").count(), 3);
+            assert!(!page.contains("<img"));
+        }
+    }
 }

@@ -52,7 +52,9 @@ impl Run {
             let mut moves = self.world.moves_in_words(&state);
             let Some(place) = moves.iter().position(|(possible, _)| possible == words) else {
                 let possible: Vec<_> = moves.iter().take(12).map(|(words, _)| format!("`{words}`")).collect();
-                let possible = if possible.is_empty() { "none".to_owned() } else { possible.join(", ") };
+                let more = if moves.len() > possible.len() { " and more" } else { "" };
+                let possible =
+                    if possible.is_empty() { "none".to_owned() } else { possible.join(", ") + more };
                 return Err(ScenarioError {
                     line: *line,
                     cause: format!("that cannot happen now; what can: {possible}"),

@@ -167,6 +167,8 @@ impl World {
             "a world has at most 8 readers"
         } else if self.ids == 0 || self.at_once == 0 || !(self.reserving || self.direct) {
             "a world needs at least one ID and one write at once"
+        } else if self.ids > 100_000 || self.gaps > 100_000 || self.at_once > 1000 {
+            "a world has at most 100,000 IDs, as many gaps, and 1,000 writes at once"
         } else if !(1..=16).contains(&self.batch) {
             "a request in a world takes 1 to 16 IDs"
         } else if self.page == Some(0) {

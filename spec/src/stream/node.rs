@@ -168,6 +168,16 @@ impl Node {
         self.writes.get(&attempt).is_some_and(|write| write.admits(id, self.view.direction))
     }
 
+    /// While a write waits for its IDs, the position that they will lie beyond.
+    pub fn floor_of(&self, attempt: Attempt) -> Option<Position> {
+        self.writes.get(&attempt).filter(|write| write.ids.is_empty()).map(|write| write.hold)
+    }
+
+    /// The writers in the newest roster that this node has read.
+    pub fn members(&self) -> impl Iterator<Item = Incarnation> {
+        self.view.members.iter().copied()
+    }
+
     /// What a writer has to tell the others.
     pub fn announcement(&self) -> Option<Announcement> {
         self.incarnation().map(|own| self.view.announcement(own))

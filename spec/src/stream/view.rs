@@ -25,7 +25,7 @@ pub(super) struct View {
     pub epoch: Epoch,
     /// The epoch of `members`.
     roster_epoch: Epoch,
-    members: BTreeSet<Incarnation>,
+    pub members: BTreeSet<Incarnation>,
     /// The max tokens beyond `upto`. Every other writer's max token is `upto`.
     ahead: BTreeMap<Incarnation, Position>,
     /// `ahead` again, least first, and how many members it lacks: finding the minimum takes no scan.

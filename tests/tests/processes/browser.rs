@@ -15,7 +15,7 @@ struct Browser {
 
 impl Browser {
     fn open(shell: &Shell) -> Self {
-        let mut driver = shell.start(&std::env::var("PLIMSOLL_CHROMEDRIVER").unwrap(), "--port=0");
+        let mut driver = shell.start(env!("FOUND_PLIMSOLL_CHROMEDRIVER"), "--port=0");
         let ready = driver.until(|line| line.contains("started successfully"));
         let port = ready.trim_end_matches('.').rsplit(' ').next().unwrap();
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
@@ -101,10 +101,12 @@ fn a_visitor_can_take_steps_and_open_every_counterexample() {
         browser.shows(&format!("{number}. {step}"));
     }
     for text in [
-        "open at a",
+        "on its way to a",
+        "max 1, held by its floor 1",
+        "the sequence hands out the ID",
         "committed by b",
         "r: upto 1",
-        "max 3, upto 1, finished 3",
+        "seen 3, max 3, upto 1, finished 3",
         "ID 2 is on its way to the writer",
     ] {
         browser.shows(text);
@@ -128,4 +130,8 @@ fn a_visitor_can_take_steps_and_open_every_counterexample() {
     let mut one = shell.start(PLIMSOLL, "explore --mutant no-floor --listen 127.0.0.1:0");
     browser.post("/url", json!({"url": one.until(|_| true)}));
     browser.shows("but a can still commit ID 2");
+    browser.shows("the writer notes seen as its floor");
+    let boxes = "return [...document.querySelectorAll('nav input')].map(box => box.checkVisibility())";
+    assert_eq!(browser.post("/execute/sync", json!({"script": boxes, "args": []})), json!([false, false]));
+    browser.photograph("explorer.png");
 }

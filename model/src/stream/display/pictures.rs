@@ -3,6 +3,8 @@
 use std::fmt::Write;
 
 use super::text;
+use crate::explorer::escape;
+use crate::stream::actors::Stage;
 use crate::stream::setup::count_of;
 use crate::stream::{Action, Address, Message, Setup, System};
 
@@ -18,7 +20,7 @@ pub const STYLE: &str = "
 
 const MARGIN: usize = 150;
 const CELL: usize = 110;
-const LANE: usize = 150;
+const LANE: usize = 210;
 const ROW: usize = 26;
 
 /// The state after `steps`, and how it came about.
@@ -34,15 +36,17 @@ fn id_line(system: &System, setup: &Setup) -> String {
     let last = database.ledger.sequence + 1;
     let edge = |position: u64| MARGIN + CELL * (position as usize - 1);
     let (top, bottom) = (24, 76 + setup.everyone().len() * ROW);
-    let mut svg = Svg::new("id-line", edge(last) + 70, bottom + 6);
+    let mut svg = Svg::new("id-line", edge(last) + 170, bottom + 6);
     for id in 2..=last {
         let row = database.ledger.rows.iter().find(|&&(row, _)| row == id);
         let writer = row.and_then(|&(_, writer)| database.ledger.tenant(writer)).map(|tenant| tenant.owner);
-        let holder =
-            database.open_writes(setup).find(|write| write.ids.contains(&id)).map(|write| write.owner);
+        let holder = database.open_writes(setup).find(|write| write.ids.contains(&id));
         let (class, label) = match (writer, holder) {
             (Some(who), _) => ("committed", format!("committed by {}", setup.name(who))),
-            (_, Some(who)) => ("open", format!("open at {}", setup.name(who))),
+            (_, Some(write)) if matches!(write.stage, Stage::Asking | Stage::Answered) => {
+                ("open", format!("on its way to {}", setup.name(write.owner)))
+            }
+            (_, Some(write)) => ("open", format!("open at {}", setup.name(write.owner))),
             _ if id == last => ("future", "next".to_owned()),
             _ => ("aborted", "aborted".to_owned()),
         };
@@ -62,11 +66,12 @@ fn id_line(system: &System, setup: &Setup) -> String {
         if let Some((min, max)) = at.min.zip(at.max) {
             let x = |position| edge(count_of(position).clamp(1, last));
             svg.text("note", x(min) - 26, y + 14, &format!("min {min} ▸"));
-            svg.text("note", x(max) + 28, y + 14, &format!("◂ max {max}"));
+            let floor = text::floor(who, system).map(|floor| format!(", held by its floor {floor}"));
+            svg.text("note left", x(max) + 6, y + 14, &format!("◂ max {max}{}", floor.unwrap_or_default()));
         }
     }
     svg.line("safe", (edge(safe), top - 6), (edge(safe), bottom));
-    svg.text("", edge(safe), 13, &format!("safe {safe}"));
+    svg.text("", edge(safe), 13, &format!("safe {safe}, which no node knows"));
     svg.finish()
 }
 
@@ -101,14 +106,16 @@ fn sequence_diagram(system: &mut System, setup: &Setup, steps: &[(&str, Action)]
         });
         if y == first_row {
             rows.text("", lane(action.actor()), y + 20, "●");
+            rows.text("note left", lane(action.actor()) + 10, y + 19, text::action_in_words(action));
             y += ROW;
         }
     }
+    uses_network |= steps.iter().any(|(_, action)| action.actor() == Address::Network);
     let mut actors = vec![(Address::Database, "store")];
     actors.extend(setup.everyone().map(|who| (Address::Process(who), setup.name(who))));
     actors.extend(uses_network.then_some((Address::Network, "network")));
 
-    let mut svg = Svg::new("sequence-diagram", MARGIN + LANE * actors.len(), y + 12);
+    let mut svg = Svg::new("sequence-diagram", MARGIN + LANE * actors.len() + 20, y + 12);
     svg.0 += "<marker id='head' markerWidth='8' markerHeight='8' refX='8' refY='4' orient='auto'><path d='M0 0L8 4L0 8z'/></marker>";
     for (address, name) in actors {
         svg.text("", lane(address), 22, name);
@@ -146,8 +153,4 @@ impl Svg {
     fn finish(self) -> String {
         self.0 + "</svg>"
     }
-}
-
-pub fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

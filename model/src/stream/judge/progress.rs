@@ -27,7 +27,7 @@ pub fn progress(system: &System, setup: &Setup) -> Option<String> {
     }
     let (who, upto) = laggard(&run.system)?;
     Some(format!(
-        "even after every write has ended and every node has had its say, {} stays at {} and never reads ID {}.",
+        "if the writes in progress now commit and every node has its say, {} still stays at {} and never reads ID {}.",
         setup.name(who),
         setup.position(upto),
         setup.position(run.system.database.ledger.last_committed()),

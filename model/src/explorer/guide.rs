@@ -1,0 +1,94 @@
+//! What the explorer teaches, as HTML: the words, the rules, and which rule a mutant breaks.
+
+use crate::stream::Mutant;
+
+pub const STREAM_WORDS: &[(&str, &str)] = &[
+    (
+        "ID",
+        "A value from the one sequence; the first is 2. It is <b>open</b> (yellow) until it has committed (green) or never can (grey). Then it is <b>finished</b>.",
+    ),
+    (
+        "upto",
+        "A node's claim that nothing can still appear at or below this. Readers read that far. It is the blue bar, which turns red when it is false.",
+    ),
+    ("safe", "The best upto there could be: just before the first open ID. Only the model knows it."),
+    ("seen", "The highest ID that a node knows was handed out."),
+    (
+        "max",
+        "A writer's promise: all my IDs up to here are finished, and my next is higher. An idle writer raises it to seen, so that it stalls nobody.",
+    ),
+    ("floor", "What seen was when a writer asked for an ID. The answer will be higher, so max waits there."),
+    (
+        "min",
+        "A writer's highest committed ID at or below its max. Others need wait only for this to read its writes.",
+    ),
+    (
+        "roster",
+        "The live writers, in the store, each with the max that it last stored. Each join or departure raises the roster's <b>epoch</b>.",
+    ),
+    (
+        "incarnation",
+        "One stay of one writer in the roster, such as a#1. A writer that comes back is a new one.",
+    ),
+    (
+        "token",
+        "What a write returns. p1_1_4~2.7 covers everyone's IDs up to 4, and those of incarnation 2 up to 7.",
+    ),
+];
+
+pub const ROOM_WORDS: &[(&str, &str)] = &[
+    (
+        "room",
+        "An ordered history of events, with <b>state</b>: one event for each key. It <b>forks</b> if two events follow the same one.",
+    ),
+    (
+        "group",
+        "One stored state: a <b>snapshot</b>, or a delta of a few rows on an earlier group. Each delta on the way to a snapshot is a <b>hop</b>.",
+    ),
+    (
+        "purge",
+        "A plan, made step by step, that removes the groups which are no longer in use. Those that stay are the <b>survivors</b>.",
+    ),
+    ("compression", "A plan that stores the same states in fewer rows."),
+    (
+        "tombstone",
+        "What a deleter first puts in the room's place, with <b>bury</b>. Batches then clear its tables, while a background <b>job</b> still wants to write them.",
+    ),
+];
+
+const FLOOR: &str = "A request holds the position before it has an ID: the writer notes seen as its floor.";
+const MAX: &str = "A writer's max is the least of seen, its floors, and its open IDs less one.";
+const DOUBT: &str = "A write whose outcome is unknown stays open until the store says how it ended.";
+const MERGE: &str =
+    "Announcements may be lost, repeated or reordered, so hearing one only ever raises what a node knows.";
+const UPTO: &str = "upto rises to any upto heard, and to the least max of the whole roster, the node's own included. Then it goes on through IDs that are known to be finished.";
+const JOIN: &str = "A writer joins before it asks, and each ID travels with the epoch from after it was taken. A node that hears of a newer epoch rereads the roster before it takes a minimum.";
+const LEAVE: &str = "A writer whose lease has run out is evicted, and from then on the store refuses its commits. A max counts only for its own incarnation.";
+const POLL: &str =
+    "Each change to the roster stores the sequence's value, so a node that only polls still advances.";
+const READ: &str =
+    "A reader takes its position first and its snapshot later, and moves only past rows that it has.";
+
+/// In the order of `docs/protocol.md`.
+pub const RULES: [&str; 9] = [FLOOR, MAX, DOUBT, MERGE, UPTO, JOIN, LEAVE, POLL, READ];
+
+pub fn rule_broken_by(mutant: Mutant) -> &'static str {
+    use Mutant::*;
+    match mutant {
+        NoFloor => FLOOR,
+        NoIdleAdvance | HighestRowAsMax | ReleaseOneId | AbortStaysOpen => MAX,
+        LostCommitIsFinished | AbsenceIsRollback | SkipGapAfterTimeout | LeakOnCancel => DOUBT,
+        LastMessageWins => MERGE,
+        SelfAbsent | FillFromMax | RestartAtSequence | HighestVisibleId | TwoSnapshots
+        | FirstGapUnchecked => UPTO,
+        NoEpoch | EpochBeforeValue | UnlistedUntilFirstWrite => JOIN,
+        NoFence | MixedIncarnations | NoEviction => LEAVE,
+        SequenceBeforeFence | AnnouncementsOnly => POLL,
+        ShortPage | SnapshotBeforePosition | CursorBeforeRows => READ,
+        UncalledSequence | UnflushedSequence => "A value that a node was told of is never handed out again.",
+        MinIsMax | ReceiptIsMinToken | WaitForUptoOnly => {
+            "min, max and a write's token are three things. Only the last covers a write that is ahead of upto."
+        }
+        LockAfterId => "An ordering key is locked before the IDs are taken.",
+    }
+}
