@@ -13,6 +13,7 @@ fn every_invariant_has_a_mutant() {
 
 #[test]
 fn each_mutant_is_caught_and_its_run_harms_only_the_mutant() {
+    let mut ruled_out = Vec::new();
     for &mutant in Mutant::ALL {
         let found = check(&mutant.world(), &Limits::default(), |_| {}).counterexample;
         let found = found.unwrap_or_else(|| panic!("{mutant} survives"));
@@ -21,9 +22,13 @@ fn each_mutant_is_caught_and_its_run_harms_only_the_mutant() {
             run.clone().with_mutant(Some(mutant)).violation().map(|found| found.invariant),
             Some(mutant.breaks())
         );
-        // The real rules may rule a move out, and then the run ends there.
-        _ = run.replay(|_, state, violations| assert_eq!(violations, [], "{found}{state}"));
+        let real = run.replay(|_, state, violations| assert_eq!(violations, [], "{found}{state}"));
+        ruled_out.extend(real.is_err().then_some(mutant.name()));
     }
+    // The cure for these is that the real rules do not offer one of their moves.
+    let cured =
+        ["look-up-once", "no-pruning", "big-transaction", "no-guard", "unlocked-guard", "forget-progress"];
+    assert_eq!(ruled_out, cured);
 }
 
 #[test]
@@ -42,7 +47,7 @@ fn a_limit_is_never_called_exhaustive() {
     assert!(!check(&World::named("room-sends").unwrap(), &limits, |_| {}).exhaustive);
 }
 
-/// As in a report from Synapse: 32 events, and then 10,000 users who are invited and join.
+/// 32 events, and then 10,000 users who are invited and join.
 #[test]
 fn purging_every_other_group_of_a_large_room_inflates_it_only_under_the_mutant() {
     let (mut commit, mut state) = (Commit::on(Head::default(), HopLimit::default()), Rolling::default());

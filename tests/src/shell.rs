@@ -37,12 +37,7 @@ impl Shell {
     }
 
     pub fn pipe(&self, input: impl Into<Vec<u8>>, arguments: &str) -> Output {
-        let mut child = self.command(self.1, arguments).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.into());
-        std::thread::spawn(move || stdin.write_all(&input));
-        let output = child.wait_with_output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Output { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+        Output::of(&mut self.command(self.1, arguments), input)
     }
 
     pub fn run(&self, arguments: &str) -> Output {
@@ -55,6 +50,16 @@ impl Shell {
 }
 
 impl Output {
+    /// Runs `command` to its end.
+    pub fn of(command: &mut Command, input: impl Into<Vec<u8>>) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let (mut stdin, input) = (child.stdin.take().unwrap(), input.into());
+        std::thread::spawn(move || stdin.write_all(&input));
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
     #[track_caller]
     pub fn ok(self) -> String {
         assert_eq!(self.code, Some(0), "{self:?}");

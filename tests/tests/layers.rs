@@ -70,3 +70,32 @@ fn the_library_unwraps_positions_only_to_store_or_report_them() {
     assert_eq!(files_with("impl/src/stream", &doors), allowed.split(' ').map(PathBuf::from).collect());
     assert_eq!(files_with("impl/src", &[".get() +", ".get() -", ".get() <", ".get() >"]), [].into());
 }
+
+#[test]
+fn an_importer_gets_only_the_drivers_that_it_asks_for() {
+    let heavy = [
+        "clap",
+        "stateright",
+        "imbl",
+        "rusqlite",
+        "tokio-postgres",
+        "sqlx",
+        "redis",
+        "ruma-common",
+        "rustls",
+    ];
+    for (features, expected) in [
+        ("default", &["rusqlite"][..]),
+        ("postgres", &["tokio-postgres", "rustls"]),
+        ("redis", &["redis", "rustls"]),
+        ("sqlite,room", &["imbl", "rusqlite"]),
+    ] {
+        let arguments =
+            "tree --offline --package plimsoll --no-default-features --edges normal --prefix none --features";
+        let output =
+            Command::new(env!("CARGO")).args(arguments.split(' ')).arg(features).current_dir(root()).output();
+        let tree = String::from_utf8(output.unwrap().stdout).unwrap();
+        let found: Vec<_> = heavy.into_iter().filter(|name| tree.contains(&format!("\n{name} v"))).collect();
+        assert_eq!(found, expected, "{features}");
+    }
+}

@@ -42,9 +42,9 @@ pub async fn run(bench: &Bench, events: usize) -> Result<()> {
         Ok(())
     };
     let (before, _) = beside_others(&url, &rooms, &doomed, stats, rest()).await?;
-    let started = Instant::now();
-    let (during, longest) =
-        beside_others(&url, &rooms, &doomed, stats, delete_with_kills(&url, &rooms, events as u64)).await?;
+    let (started, mut kills) = (Instant::now(), 0);
+    let delete = async { delete_with_kills(&url, &rooms, events as u64).await.map(|count| kills = count) };
+    let (during, longest) = beside_others(&url, &rooms, &doomed, stats, delete).await?;
     let took = started.elapsed();
     let (after, _) = beside_others(&url, &rooms, &doomed, stats, rest()).await?;
 
@@ -55,7 +55,7 @@ pub async fn run(bench: &Bench, events: usize) -> Result<()> {
     ));
     ensure!(left == "0", "{left} rows are left");
     ensure!(!server.log().contains("deadlock"), "there was a deadlock:\n{}", server.log());
-    println!("\n### Deleting a room of {} events, with {KILLS} kills\n", figure(events as f64));
+    println!("\n### Deleting a room of {} events, with {kills} kills\n", figure(events as f64));
     println!(
         "| Seconds | Longest transaction, ms | Other rooms' p99 before, ms | During | After |\n|--:|--:|--:|--:|--:|"
     );
@@ -68,13 +68,13 @@ pub async fn delete(url: &str) -> Result<()> {
     Ok(open(&format!("{url}?application_name=deleter")).await?.delete(ROOM, |_| {}).await.map(drop)?)
 }
 
-async fn delete_with_kills(url: &str, rooms: &Rooms, events: u64) -> Result<()> {
+/// Returns how many deleters it killed.
+async fn delete_with_kills(url: &str, rooms: &Rooms, events: u64) -> Result<u64> {
     for life in 1..=KILLS + 1 {
         if !rooms.list().await?.iter().any(|room| room.name.as_str() == ROOM) {
             // A small room can go between two looks.
             ensure!(life > 2, "the deletion ended before its first kill");
-            eprintln!("note: the deletion ended after {} kills", life - 2);
-            break;
+            return Ok(life - 2);
         }
         let mut deleter = Process(Command::new(std::env::current_exe()?).args(["--delete", url]).spawn()?);
         let is_due = async || {
@@ -86,7 +86,7 @@ async fn delete_with_kills(url: &str, rooms: &Rooms, events: u64) -> Result<()> 
         }
         ensure!(deleter.is_running() || deleter.0.wait()?.success(), "deleter {life} failed");
     }
-    Ok(())
+    Ok(KILLS)
 }
 
 /// While `work` runs: the other rooms' p99, and the deleter's longest transaction, in milliseconds.

@@ -13,7 +13,7 @@ fn the_projects_scenarios_meet_their_expectations() {
 }
 
 #[test]
-fn the_two_founding_scenarios_fail_without_their_rules() {
+fn the_scenarios_of_new_and_idle_writers_fail_without_their_rules() {
     let cases = [
         (include_str!("../../scenarios/new-writer.scenario"), Mutant::NoEpoch),
         (include_str!("../../scenarios/one-idle-writer.scenario"), Mutant::NoIdleAdvance),

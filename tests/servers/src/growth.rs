@@ -17,7 +17,7 @@ pub fn copies_of(event: &str, count: usize) -> String {
     )
 }
 
-/// Gives `room` a snapshot for each of `members` who have joined, as the purge in one report left it.
+/// Gives `room` a snapshot for each of `members` who have joined, as a purge of every other group leaves it.
 pub fn blown_up(room: &str, members: usize) -> String {
     format!(
         "CREATE TEMPORARY TABLE members AS SELECT n, nextval('state_group_id_seq') AS id, '@user' || to_char(n, 'FM000000') || ':example.test' AS name,

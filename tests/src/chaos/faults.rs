@@ -132,7 +132,7 @@ impl Schedule {
             Fault::PauseRedis => cluster.redis.process.signal(Signal::SIGSTOP),
             Fault::JumpServerClock => cluster.set_clock("server", offset),
             Fault::JumpWorkerClock => {
-                cluster.set_clock([WRITERS[writer], READERS[reader]][writer % 2], offset)
+                cluster.set_clock([WRITERS[writer], READERS[reader]][(writer + reader) % 2], offset)
             }
         }
         match fault {

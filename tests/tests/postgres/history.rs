@@ -25,7 +25,7 @@ async fn a_crash_never_hands_out_an_id_that_anyone_was_told_of() {
     let lost = writer.take(&mut transaction, 1).await.unwrap();
     let reservation = writer.reserve(1).await.unwrap();
     server.crash();
-    fails_with(writer.append("x").await, "");
+    assert!(!writer.append("x").await.unwrap_err().is_lasting());
     server.resume();
 
     let after = append_when_back(&writer).await;

@@ -2,8 +2,12 @@
 #![cfg(unix)]
 
 mod browser;
+mod chaos;
 mod commands;
 mod crashes;
+mod limits;
+mod manners;
+mod names;
 mod operating;
 mod rooms;
 mod traces;

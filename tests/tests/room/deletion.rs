@@ -74,7 +74,7 @@ async fn a_room_is_gone_at_once_and_any_process_clears_all_its_rows(site: Site) 
 
     let _also_sweeping = site.process("upkeep_seconds=1").await;
     let deleted = rooms.delete("doomed", |_| {}).await.unwrap();
-    assert!(deleted <= before[1..].iter().sum::<u64>() - 1 + 2000);
+    assert!((1..=before[1..].iter().sum::<u64>() - 1 + 2000).contains(&deleted));
     assert_eq!((counts(), site.count(ODD_TABLE)), ([1, 1, 0, 0, 0, 0, 0], 1000));
 
     let anew = rooms.get_or_create("doomed").await.unwrap();

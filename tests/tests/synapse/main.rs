@@ -5,6 +5,7 @@ mod cluster;
 mod recorded;
 mod repairs;
 mod tables;
+mod vectors;
 
 use plimsoll_tests::shell::*;
 use serde_json::{Value, json};

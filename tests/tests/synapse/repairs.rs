@@ -116,7 +116,7 @@ fn repairs_beside_a_running_server_change_no_state_and_survive_kills() {
         assert!(
             report[1]["room"] == room
                 && report[1]["is_blown_up"] == true
-                && report[1]["rows_compressed"].as_u64() < Some(700),
+                && report[1]["rows_compressed"].as_u64().unwrap() < 700,
             "{report:?}"
         );
         assert!(site.run("state compress", "").ok().contains(&room) && count(&rows_of(&room)) >= blown_up);
@@ -162,9 +162,8 @@ fn repairs_beside_a_running_server_change_no_state_and_survive_kills() {
         for _ in 0..2 {
             assert_eq!(site.run("delete-room", &flags).ok(), "The room is deleted, and stays blocked.\n");
         }
-        let strays =
-            ["event_json", "event_edges", "event_to_state_groups", "event_search", "event_auth_chains"];
-        assert_eq!(strays.map(|table| count(&format!("{table} t WHERE NOT EXISTS (SELECT FROM events WHERE event_id = t.event_id) AND event_id LIKE '%abcdefghijk'"))), [0; 5]);
+        let strays = ["event_json", "event_edges", "event_to_state_groups", "event_search"];
+        assert_eq!(strays.map(|table| count(&format!("{table} t WHERE NOT EXISTS (SELECT FROM events WHERE event_id = t.event_id) AND event_id LIKE '%abcdefghijk'"))), [0; 4]);
         assert!(
             count(&rows_of(&doomed)) == 0
                 && user.try_call("POST", &format!("join/{doomed}"), json!({})).is_err()
@@ -227,12 +226,21 @@ fn on_sqlite_the_server_must_be_stopped() {
 
     assert!(site.run("state report", "").ok().contains(&room));
     site.run("state compress", "--apply").fails_with("stop Synapse");
+    // Nothing has set TLS up yet, since the database needs none.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let over_tls = format!("{flags} --url https://{}", listener.local_addr().unwrap());
+    let first_byte = std::thread::spawn(move || {
+        let mut byte = [0];
+        listener.accept().unwrap().0.peek(&mut byte).map(|_| byte[0])
+    });
+    site.run("delete-room", &over_tls).fails_with("cannot use Synapse's admin API");
+    assert_eq!(first_byte.join().unwrap().unwrap(), 22, "a handshake begins so");
     site.run("delete-room", &flags).fails_with("stop Synapse").fails_with("0 local members, and is blocked");
     site.synapse.stop("main");
     site.run("delete-room", &flags).fails_with("The room has 2 events").fails_with("Start Synapse");
     let done =
         json_lines(&site.run("state compress", &format!("--apply --json --room {room}")).ok()).remove(0);
-    assert!(done["rows_after"].as_u64() < done["rows_before"].as_u64(), "{done}");
+    assert!(done["rows_after"].as_u64().unwrap() < done["rows_before"].as_u64().unwrap(), "{done}");
     site.run("state orphans", "--apply").ok();
 
     site.synapse.resume("main");

@@ -12,10 +12,8 @@ use serde_json::Value;
 #[cfg_attr(not(has_vectors), ignore = "set PLIMSOLL_VECTORS to the recorded scenarios")]
 fn never_behind_synapse_and_never_past_safe() {
     let list = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let files = list(std::env::var_os("PLIMSOLL_VECTORS").unwrap().into())
-        .filter(|path| path.is_dir())
-        .flat_map(list);
-    let (mut readings, mut our_lag, mut their_lag) = (0, 0, 0);
+    let files = list(env!("FOUND_PLIMSOLL_VECTORS").into()).filter(|path| path.is_dir()).flat_map(list);
+    let mut readings = 0;
     for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "scenario")) {
         let scenario: Scenario = fs::read_to_string(&file).unwrap().parse().unwrap();
         let recorded = fs::read_to_string(file.with_extension("jsonl")).unwrap();
@@ -37,11 +35,8 @@ fn never_behind_synapse_and_never_past_safe() {
                 assert!((upto..=frame.safe.get()).contains(&ours.upto.get()), "{place}: upto of {name}");
                 assert!(ours.max.map(|max| max.get()) >= max, "{place}: max token of {name}");
                 readings += 1;
-                our_lag += frame.safe.get() - ours.upto.get();
-                their_lag += frame.safe.get() - upto;
             }
         }
     }
-    println!("{readings} readings; total lag behind safe: ours {our_lag}, Synapse's {their_lag}");
-    assert!(readings > 0);
+    assert_eq!(readings, 13_207, "as docs/verification.md says");
 }

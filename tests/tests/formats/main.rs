@@ -1,0 +1,135 @@
+//! What the first release stored and sent opens whole. `v1/` is never edited; `docs/formats.md` says how to add to it.
+#![cfg(unix)]
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use plimsoll::bus::Signal;
+use plimsoll::room::{Draft, RoomStore, Rooms, Settings};
+use plimsoll::store::Store;
+use plimsoll::*;
+use plimsoll_servers::{PATIENCE, PostgresServer};
+use plimsoll_tests::shell::Shell;
+use tokio::time::timeout;
+
+fn sample(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/formats/v1", name].iter().collect()
+}
+
+fn token_of(store: &str) -> String {
+    let tokens: serde_json::Value = serde_json::from_str(include_str!("v1/tokens.json")).unwrap();
+    tokens[store].as_str().unwrap().to_owned()
+}
+
+#[tokio::test]
+async fn a_sqlite_store_and_its_trace_open_whole() {
+    let shell = Shell::new(env!("CARGO_BIN_EXE_plimsoll-under-test"));
+    std::fs::copy(sample("store.db"), shell.path("store.db")).unwrap();
+    std::fs::copy(sample("trace.jsonl"), shell.path("trace.jsonl")).unwrap();
+    assert!(shell.run("check-trace store.db trace.jsonl").ok().contains("lines agree"));
+
+    let db = plimsoll::open(shell.path("store.db")).await.unwrap();
+    has_it_all(&db, &token_of("sqlite")).await;
+
+    let tables = async |db: Plimsoll<Sqlite>| {
+        let read =
+            "SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema WHERE name LIKE 'plimsoll%'";
+        db.store().transact(|sql| Ok(sql.query_one(read, [], |row| row.get::<_, String>(0))?)).await.unwrap()
+    };
+    let new = plimsoll::open(shell.path("new.db")).await.unwrap();
+    assert_eq!(tables(db).await, tables(new).await, "a released migration was edited; add one instead");
+}
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn a_postgres_dump_opens_whole() {
+    let server = PostgresServer::start();
+    let mut psql = server.program("psql");
+    let mut restore = psql
+        .args(["-Xq", "-v", "ON_ERROR_STOP=1", &server.url()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    restore.stdin.take().unwrap().write_all(include_bytes!("v1/dump.sql")).unwrap();
+    assert!(restore.wait().unwrap().success());
+
+    let db = plimsoll::connect(&server.url()).await.unwrap();
+    has_it_all(&db, &token_of("postgres")).await;
+    let unguarded = server.psql("app", "INSERT INTO invoices (item) VALUES ('sail')").unwrap_err();
+    assert!(unguarded.contains("did not take the row's ID"), "{unguarded}");
+
+    let definitions = "SELECT proname || ' ' || md5(prosrc) FROM pg_proc
+                       WHERE pronamespace = 'plimsoll'::regnamespace AND prorettype <> 'trigger'::regtype
+                       UNION ALL SELECT concat_ws(' ', table_name, column_name, data_type) FROM information_schema.columns
+                       WHERE table_schema = 'plimsoll' ORDER BY 1";
+    let migrated = server.sql(definitions);
+    server.sql("DROP SCHEMA plimsoll CASCADE");
+    plimsoll::connect(&server.url()).await.unwrap();
+    assert_eq!(migrated, server.sql(definitions), "a released migration was edited; add one instead");
+}
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn bus_messages_are_heard() {
+    let server = PostgresServer::start();
+    let bus = Postgres::options().connect(&server.url()).await.unwrap().bus().unwrap();
+    let mut signals = bus.subscribe(&"orders".parse().unwrap());
+    assert_eq!(timeout(PATIENCE, signals.next()).await.unwrap(), Some(Signal::Missed));
+    for message in include_str!("v1/bus.jsonl").lines() {
+        server.sql(&format!("NOTIFY plimsoll, '{message}'"));
+    }
+    for expected in ["40764 2 3 61 58 56 58, 60..61", "281474976710655 7 9 -12 -4 -3 "] {
+        let Some(Signal::Heard(it)) = timeout(PATIENCE, signals.next()).await.unwrap() else {
+            panic!("nothing was heard")
+        };
+        let heard = format!(
+            "{} {} {} {} {} {} {}",
+            it.history, it.incarnation, it.epoch, it.seen, it.max, it.upto, it.finished
+        );
+        assert_eq!(heard, expected);
+    }
+}
+
+async fn has_it_all(db: &Plimsoll<impl RoomStore>, text: &str) {
+    let entries = async |stream: &str| {
+        let reader = db.reader(stream).await.unwrap();
+        reader.catch_up(PATIENCE).await.unwrap();
+        let status = db.status().await.unwrap().into_iter().find(|it| it.stream.as_str() == stream).unwrap();
+        let batch = reader.read(status.trimmed).await.unwrap();
+        let line =
+            |entry: &Entry| format!("{} {} {}", entry.id, entry.writer.as_str(), entry.data.escape_ascii());
+        batch.entries.iter().map(line).collect::<Vec<_>>()
+    };
+    let orders = ["3 api-1 poison", r"4 api-1 \x00\xff", "5 api-1 once", "7 api-1 behind an open ID"];
+    assert_eq!(entries("orders").await, orders);
+    assert_eq!(entries("backfill").await, ["-2 importer older", "-3 importer oldest"]);
+    assert_eq!(entries("invoices").await, [r#"1 invoices {\"id\":1,\"item\":\"rope\"}"#]);
+
+    let (token, writer) = (text.parse::<Token>().unwrap(), db.writer("orders", "api-1").await.unwrap());
+    assert_eq!((token.upto().get(), token.latest().get(), token.to_string()), (5, 7, text.to_owned()));
+    writer.reader().wait_for(&token, PATIENCE).await.unwrap();
+    assert_eq!(writer.reader().cursor("mailer").await.unwrap().position().get(), 4);
+    let parked = db.parked("orders", "mailer", 9).await.unwrap().remove(0);
+    assert_eq!((&parked.entry.data[..], &parked.error[..]), (&b"poison"[..], "no such user"));
+    let retry = writer.append_keyed(Keys::default().idempotency("request-1"), ["once"]).await.unwrap();
+    assert_eq!((retry.is_repeat(), retry.id().get()), (true, 5));
+    assert_eq!(writer.append("new").await.unwrap().id().get(), 8);
+
+    let rooms = Rooms::open(db, "chat", Settings::default().upkeep_seconds(0)).await.unwrap();
+    let lobby = rooms.get("lobby").await.unwrap();
+    let history: Vec<_> =
+        lobby.history(None, 9).await.unwrap().into_iter().map(|it| it.event.content).collect();
+    assert_eq!(history, ["Hello", "Looms", "joined", "Engines"]);
+    let state = lobby.state().await.unwrap();
+    assert_eq!((state.len(), state.get("topic", "")), (2, Some("$fork")));
+    assert_eq!(lobby.retention().await.unwrap(), Some(Trim::older_than(Duration::from_secs(10_000_000_000))));
+    assert!(
+        lobby.send(Draft::message("ada", "text", "Hello").transaction("phone-1")).await.unwrap().is_repeat
+    );
+    assert!(!lobby.send(Draft::message("ada", "text", "Again")).await.unwrap().is_repeat);
+    assert!(matches!(rooms.get_or_create("doomed").await, Err(Error::BeingDeleted(_))));
+    assert_eq!(rooms.delete("doomed", |_| {}).await.unwrap(), 4);
+}
