@@ -19,7 +19,7 @@ chaos *arguments:
     cargo build --release --package plimsoll-tests --bins
     cargo run --release --package plimsoll-tests --bin chaos -- {{ arguments }}
 
-# Run rustfmt, clippy, rustdoc, ruff and mypy
+# Run rustfmt, clippy, rustdoc, cargo-deny, ruff and mypy
 lint:
     .ci/lint
 
@@ -31,10 +31,6 @@ bench *arguments:
 mutants *arguments:
     cargo mutants --package plimsoll-spec --profile mutants --jobs 2 --timeout 10 {{ arguments }} -- --tests
 
-# Do all that CI does
-ci:
-    .ci/run
-
 # Fuzz a parser, or each in turn; it needs cargo-fuzz
 fuzz targets="scenario token bus_message trace capture" seconds="600":
     for target in {{ targets }}; do \
@@ -42,3 +38,15 @@ fuzz targets="scenario token bus_message trace capture" seconds="600":
         CARGO_PROFILE_RELEASE_LTO=off cargo fuzz run --sanitizer none --features libfuzzer $target \
             target/corpus/$target fuzz/seeds/$target -- -max_total_time={{ seconds }} -timeout=10 || exit; \
     done
+
+# Compare the published crates' API with that of a commit; it needs cargo-semver-checks
+semver commit:
+    cargo semver-checks --workspace --all-features --release-type minor --baseline-rev {{ quote(commit) }}
+
+# Install and import the crates as a user would, from their packages and from a git URL
+package:
+    .ci/packages
+
+# Do all that CI does
+ci:
+    .ci/run

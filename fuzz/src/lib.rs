@@ -72,7 +72,7 @@ pub fn trace(bytes: &[u8]) -> bool {
     Trace::open(bytes).ok().flatten().is_some_and(|trace| trace.check(&rows).is_ok())
 }
 
-/// Any capture can be audited, and a stream never stands beyond all its writers and lags too.
+/// Any capture can be audited. A stream lags only if one of its writers is ahead of it.
 pub fn capture(bytes: &[u8]) -> bool {
     let mut monitor = Monitor::new(Duration::from_secs(1));
     let is_whole = Capture::new(bytes).all(|line| line.is_ok_and(|line| monitor.hear(&line).is_ok()));

@@ -17,6 +17,7 @@ mod error;
 pub mod replication;
 pub mod state;
 mod streams;
+mod tls;
 pub mod token;
 
 pub use config::Config;

@@ -22,6 +22,19 @@ const SETTINGS: &str = "SELECT set_config('lock_timeout', '200ms', true), set_co
 pub type Show<'a> = &'a mut dyn FnMut(&str, u64, u64);
 
 /// A database whose schema is known, open to be measured or changed.
+///
+/// ```no_run
+/// use plimsoll_synapse::Config;
+/// use plimsoll_synapse::database::Repair;
+///
+/// # async fn example() -> plimsoll_synapse::Result<()> {
+/// let repair = Repair::dry_run(&Config::read(&["homeserver.yaml".into()])?.database()?).await?;
+/// for room in repair.rooms().await? {
+///     let planned = repair.compress(&room, &mut |_, _, _| {}).await?;
+///     println!("{} rows would become {}", planned.rows_before, planned.rows_after);
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Repair {
     pub(crate) database: Database,

@@ -29,6 +29,7 @@ impl AdminApi {
         if token.is_empty() || !token.bytes().all(|letter| letter.is_ascii_graphic()) {
             return Err(Error::Unsuitable("the admin token must be one word, and nothing else".into()));
         }
+        crate::tls::provide();
         let http = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
         let http =
             http.timeout_connect(Some(Duration::from_secs(5))).timeout_global(Some(Duration::from_secs(60)));

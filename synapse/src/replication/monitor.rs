@@ -16,6 +16,21 @@ use crate::{Config, Error, Result};
 const MOST_WRITERS: usize = 1000;
 
 /// What Synapse believes of its streams, as far as a listener can tell.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use plimsoll_synapse::replication::{Capture, Finding, Monitor};
+///
+/// let capture = "1000 POSITION events p1 5 5\n1000 POSITION events p2 5 5\n\
+///                2000 POSITION events p1 9 9\n9000 POSITION events p1 12 12\n";
+/// let mut monitor = Monitor::new(Duration::from_secs(2));
+/// for line in Capture::new(capture.as_bytes()) {
+///     monitor.hear(&line?)?;
+/// }
+/// assert!(matches!(&monitor.finish()[..], [Finding::Stall { writer, upto: 5, .. }] if writer == "p2"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Monitor {
     streams: BTreeMap<&'static str, Tracker>,

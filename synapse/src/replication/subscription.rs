@@ -24,13 +24,11 @@ pub struct Subscription {
 
 impl Subscription {
     /// Subscribes to `channel`, the server's name, at a `redis://` or `rediss://` URL.
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without CMake")]
     pub async fn open(url: &str, channel: &str) -> Result<Self> {
         // The URL may hold a password, so neither it nor the parser's complaint is repeated.
         let invalid =
             |_| Error::Unsuitable("the Redis URL must look like redis://user:password@host:port".into());
-        // redis-rs uses the process's provider, and panics if it finds none.
-        _ = rustls::crypto::ring::default_provider().install_default();
+        crate::tls::provide();
         let client = redis::Client::open(url).map_err(invalid)?;
         let mut this = Self { client, channel: channel.to_owned(), connection: None, count: 0 };
         this.connection = Some(this.connect().await?);

@@ -93,7 +93,7 @@ impl fmt::Debug for Entries {
 impl fmt::Debug for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Entry")
-            .field("id", &self.id.get())
+            .field("id", &format_args!("{}", self.id))
             .field("writer", &self.writer.as_str())
             .field("data", &format_args!("b\"{}\"", self.data.escape_ascii()))
             .finish_non_exhaustive()

@@ -15,6 +15,27 @@ use self::shape::Shape;
 use super::{Forest, Group, HopLimit, Step};
 
 /// Steps to make in order, each in a transaction. A plan holds only while no other plan has made a step.
+///
+/// ```
+/// use plimsoll_spec::room::{Commit, Forest, Group, Head, HopLimit, Plan, Rolling, Unused};
+///
+/// // Ten events set the topic, and each has a group.
+/// let (mut commit, mut state) = (Commit::on(Head::default(), HopLimit::default()), Rolling::default());
+/// for event in 1..=10 {
+///     state = commit.add(event, Some("topic"), &commit.head.numbers(), &state);
+/// }
+/// let mut forest = Forest::default();
+/// for (group, delta) in commit.groups {
+///     forest.insert(group, delta)?;
+/// }
+///
+/// let last = forest.state(Group(10));
+/// for step in Plan::purge(&forest, |group| group == Group(10), Unused::Prune).steps() {
+///     forest.apply(step);
+/// }
+/// assert_eq!((forest.rows(), forest.state(Group(10))), (1, last));
+/// # Ok::<(), plimsoll_spec::room::BrokenForest>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Plan<K, V> {
     steps: VecDeque<Step<K, V>>,
