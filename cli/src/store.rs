@@ -23,7 +23,7 @@ pub struct StreamArgument {
     #[command(flatten)]
     pub store: StoreArgument,
     /// The stream's name
-    #[arg(value_parser = stream_name)]
+    #[arg(value_parser = name)]
     pub stream: Name,
 }
 
@@ -101,7 +101,10 @@ impl BusArgument {
 
 /// A stream's status, or a sentence on which streams there are. The library would create a missing stream,
 /// but in a shell it is likelier a typing error.
-pub async fn find_stream(db: &Plimsoll<impl Store>, stream: &Name) -> Result<Result<StreamStatus, String>> {
+pub async fn find_stream(
+    db: &Plimsoll<impl Store>,
+    stream: &Name,
+) -> plimsoll::Result<Result<StreamStatus, String>> {
     let streams = db.status().await?;
     let known: Vec<_> = streams.iter().take(10).map(|status| status.stream.to_string()).collect();
     let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
@@ -129,9 +132,9 @@ pub fn is_postgres(text: &str) -> bool {
 }
 
 /// With the arguments swapped, a password would be stored as a name.
-fn stream_name(text: &str) -> Result<Name> {
+pub fn name(text: &str) -> Result<Name> {
     if is_postgres(text) {
-        bail!("the store comes first, and then the stream");
+        bail!("this is a URL and not a name; the store comes first");
     }
     Ok(text.parse()?)
 }

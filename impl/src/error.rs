@@ -218,7 +218,7 @@ impl Error {
     }
 
     /// Whether trying again is pointless until someone steps in. For [`RolledBack`](Self::RolledBack) only you can
-    /// tell, and it says no.
+    /// tell, and it says no. After [`CursorLost`](Self::CursorLost), trying again means opening the cursor anew.
     pub fn is_lasting(&self) -> bool {
         match self {
             Self::OutcomeUnknown(cause) => cause.is_lasting(),

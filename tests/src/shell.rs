@@ -123,6 +123,12 @@ impl Running {
 
     /// Closes its input, waits for its end, and returns its exit code and all that it printed.
     pub fn finish(mut self) -> (Option<i32>, Vec<String>) {
+        drop(self.child.stdin.take());
+        let began = std::time::Instant::now();
+        while self.child.try_wait().unwrap().is_none() {
+            assert!(began.elapsed() < 2 * PATIENCE, "the process never ended");
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
         let code = self.child.wait().unwrap().code();
         (code, std::mem::take(&mut self.printed).into_iter().chain(self.lines.iter()).collect())
     }

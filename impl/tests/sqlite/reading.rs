@@ -128,3 +128,27 @@ async fn slow_queries_do_not_keep_a_node_from_the_store() {
     });
     assert_eq!(polled.unwrap().unwrap().get(), 1);
 }
+
+#[tokio::test]
+async fn a_relay_that_stops_after_a_failed_acknowledgement_makes_it_first() {
+    let file = Fixture::new();
+    let store = Sqlite::options().lock_timeout(Duration::from_millis(100)).open(file.path()).await.unwrap();
+    let db = Plimsoll::with_options(store, Options::default().poll_interval(Duration::from_secs(1))).unwrap();
+    let writer = db.writer("orders", "a").await.unwrap();
+    let receipt = writer.append("x").await.unwrap();
+
+    let (other, is_locked) = (file.sql(), tokio::sync::Notify::new());
+    let deliver = |_| {
+        is_locked.notify_one();
+        std::future::ready(other.execute_batch("BEGIN IMMEDIATE"))
+    };
+    let stop = async {
+        is_locked.notified().await;
+        tokio::time::sleep(Duration::from_millis(700)).await;
+        other.execute_batch("ROLLBACK").unwrap();
+    };
+    writer.reader().relay("mailer").run_until(stop, deliver).await.unwrap();
+
+    let cursor = writer.reader().try_cursor("mailer").await.unwrap();
+    assert_eq!(cursor.position(), receipt.id().position());
+}

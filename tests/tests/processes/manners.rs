@@ -1,6 +1,6 @@
 //! How the command behaves in a shell: completions, colour, closed pipes and Ctrl-C.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use super::*;
 
@@ -69,6 +69,7 @@ fn a_closed_pipe_ends_a_listing_quietly_but_passes_no_check() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs GNU env")]
 fn ctrl_c_is_quiet() {
     let shell = Shell::new(PLIMSOLL);
     for (arguments, code) in [
@@ -76,7 +77,10 @@ fn ctrl_c_is_quiet() {
         ("tail s.db orders --follow --cursor c", Some(0)),
         ("explore --mutant no-floor --listen 127.0.0.1:0", None),
     ] {
-        let mut running = Running::start(shell.command(PLIMSOLL, arguments).stderr(Stdio::piped()));
+        // Tests that run in the background would hand down that they ignore the signal.
+        let mut command = shell.command("env", "--default-signal=INT");
+        let mut running =
+            Running::start(command.arg(PLIMSOLL).args(arguments.split(' ')).stderr(Stdio::piped()));
         running.say("x");
         running.until(|_| true);
         let (_input, mut errors) = (running.child.stdin.take(), running.child.stderr.take().unwrap());
@@ -95,4 +99,18 @@ fn ctrl_c_is_quiet() {
         shell.run("status s.db").ok(),
         "stream \"orders\": persisted upto 2, sequence at 2\n  cursor \"c\": at 2, 0 behind, not held\n"
     );
+}
+
+#[test]
+fn ctrl_c_stores_no_line_that_it_has_cut_short() {
+    let shell = Shell::new(PLIMSOLL);
+    for _ in 0..8 {
+        let mut append = shell.start(PLIMSOLL, "append s.db orders");
+        append.child.stdin.as_mut().unwrap().write_all(b"whole\nhal").unwrap();
+        append.until(|_| true);
+        append.signal(Signal::SIGINT);
+        assert_eq!(append.finish().0, Some(130));
+    }
+    let stored = json_lines(&shell.run("tail s.db orders --json").ok());
+    assert_eq!(stored.iter().map(|entry| &entry["data"]).collect::<Vec<_>>(), ["whole"; 8]);
 }

@@ -86,6 +86,34 @@ fn tail_follows_on_every_bus_and_through_a_crash() {
 
 #[test]
 #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn tail_waits_for_a_cursor_or_a_stream_through_a_crash() {
+    let (shell, mut server) = (Shell::new(PLIMSOLL), PostgresServer::start());
+    let url = server.url();
+    let follow = |stream: &str| {
+        let script = format!("exec '{PLIMSOLL}' tail '{url}' {stream} --follow --cursor c --lease 10s 2>&1");
+        Running::start(shell.command("sh", "-c").arg(script))
+    };
+    shell.pipe("before", &format!("append {url} old")).ok();
+    let mut holder = follow("old");
+    holder.until(|line| line.ends_with("before"));
+    let mut waiters = ["old", "new"].map(|stream| (stream, follow(stream)));
+    for (_, waiter) in &mut waiters {
+        waiter.until(|line| line.ends_with("Waiting for it."));
+    }
+
+    server.crash();
+    std::thread::sleep(Duration::from_millis(500));
+    server.resume();
+    holder.signal(Signal::SIGINT);
+    assert_eq!(holder.finish().0, Some(0));
+    for (stream, mut waiter) in waiters {
+        shell.pipe("after", &format!("append {url} {stream}")).ok();
+        waiter.until(|line| line.ends_with("after"));
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
 fn a_table_is_adopted_in_two_steps() {
     let (shell, server) = (Shell::new(PLIMSOLL), PostgresServer::start());
     let (url, insert) = (server.url(), "INSERT INTO orders (item) VALUES ('anchor')");
@@ -111,6 +139,10 @@ fn a_password_is_never_printed_wherever_it_is_typed() {
         "tail s.db orders --after @",
         "tail s.db orders --bus @",
         "evict s.db orders @",
+        "append s.db orders --writer @",
+        "tail s.db orders --cursor @",
+        "cursor reset s.db orders @ --to start",
+        "new-history s.db @",
         "check-trace s.db @",
         "replay @",
         "status mysql://u:ter2@h",

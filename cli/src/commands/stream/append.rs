@@ -9,11 +9,13 @@ use plimsoll::store::Store;
 use plimsoll::{MAX_ENTRY_BYTES, Name, Options, Plimsoll, Writer};
 use tokio::sync::mpsc;
 
-use crate::store::{BusArgument, StreamArgument, on_store};
+use crate::store::{BusArgument, StreamArgument, name, on_store};
 use crate::{Verdict, terminal};
 
 /// Lines that have arrived already share a commit, up to this many.
 const LINES_PER_COMMIT: usize = 1000;
+/// Ctrl-C ends the program that feeds us too, often in the middle of a line. The signal gets this long to overtake that line.
+const WAIT_FOR_A_SIGNAL: Duration = Duration::from_millis(100);
 
 /// Append each line of standard input to a stream, and print its ID once it is durable
 ///
@@ -23,7 +25,7 @@ pub struct Append {
     #[command(flatten)]
     target: StreamArgument,
     /// This writer's name in the roster [default: append-PID-RANDOM]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = name)]
     writer: Option<Name>,
     /// How long this writer keeps its name if it is killed or paused
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
@@ -117,6 +119,8 @@ fn read_line(input: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
     }
     if line.pop_if(|last| *last == b'\n').is_some() {
         line.pop_if(|last| *last == b'\r');
+    } else {
+        std::thread::sleep(WAIT_FOR_A_SIGNAL);
     }
     ensure!(
         line.len() <= MAX_ENTRY_BYTES,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use plimsoll::{Name, Options};
 
 use crate::Verdict;
-use crate::store::{StreamArgument, on_store};
+use crate::store::{StreamArgument, name, on_store};
 
 /// Remove a writer from a stream's roster now, and so free the IDs that it holds
 ///
@@ -17,6 +17,7 @@ pub struct Evict {
     #[command(flatten)]
     target: StreamArgument,
     /// The writer's name, as `plimsoll status` shows it
+    #[arg(value_parser = name)]
     writer: Name,
 }
 

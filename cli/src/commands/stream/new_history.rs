@@ -7,7 +7,7 @@ use plimsoll::store::Store;
 use plimsoll::{Name, Options, Position};
 
 use crate::Verdict;
-use crate::store::{StoreArgument, on_store};
+use crate::store::{StoreArgument, name, on_store};
 
 /// Go on after a restore, or a failover that lost commits
 ///
@@ -18,6 +18,7 @@ pub struct NewHistory {
     #[command(flatten)]
     store: StoreArgument,
     /// The stream [default: every stream]
+    #[arg(value_parser = name)]
     stream: Option<Name>,
     /// Hand out no ID up to this position, say because other systems have seen the lost ones
     #[arg(long, value_name = "N", allow_negative_numbers = true, requires = "stream")]

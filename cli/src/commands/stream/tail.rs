@@ -11,7 +11,7 @@ use plimsoll::{Cursor, Entry, Error, Id, Name, Options, Plimsoll, Position, Read
 use serde::Serialize;
 
 use crate::Verdict;
-use crate::store::{BusArgument, StreamArgument, find_stream, on_store};
+use crate::store::{BusArgument, StreamArgument, find_stream, name, on_store};
 use crate::terminal::{self, json_line, printable};
 
 /// Print a stream's persisted entries in order: ID, writer and data, separated by tabs
@@ -26,7 +26,7 @@ pub struct Tail {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     after: Option<i64>,
     /// Start at this durable cursor, or at --after if that is further, and move it past what is printed
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = name)]
     cursor: Option<Name>,
     /// How long this keeps the cursor from others if it is killed or paused
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = humantime::parse_duration)]
@@ -92,7 +92,7 @@ impl Tail {
     async fn find_start(&self, db: &Plimsoll<impl CursorStore>) -> Result<Position> {
         let mut has_waited = false;
         loop {
-            match find_stream(db, &self.target.stream).await? {
+            match self.patiently(async || find_stream(db, &self.target.stream).await).await? {
                 Ok(status) => {
                     if status.writers.iter().any(|writer| writer.outsiders) {
                         writeln!(
@@ -126,7 +126,7 @@ impl Tail {
             tokio::time::sleep(remaining + Duration::from_millis(10)).await;
             return Ok(reader.try_cursor(name).await?);
         }
-        Ok(reader.cursor(name).await?)
+        Ok(self.patiently(async || reader.cursor(name).await).await?)
     }
 
     async fn print<S: CursorStore>(
@@ -162,7 +162,9 @@ impl Tail {
     async fn patiently<T>(&self, call: impl AsyncFn() -> plimsoll::Result<T>) -> plimsoll::Result<T> {
         loop {
             match call().await {
-                Err(Error::Store(_) | Error::Unreachable(_)) if self.follow => {
+                Err(error)
+                    if self.follow && !error.is_lasting() && !matches!(error, Error::CursorLost(_)) =>
+                {
                     tokio::time::sleep(Duration::from_millis(200)).await;
                 }
                 result => return result,

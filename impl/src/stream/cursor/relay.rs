@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{OptionFuture, maybe_done};
+use futures_util::future::maybe_done;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
@@ -14,7 +14,7 @@ use crate::error::with_causes;
 use crate::store::CursorStore;
 use crate::stream::node::metrics;
 use crate::stream::node::upkeep::Trouble;
-use crate::{BoxError, Cursor, Entry, Error, Reader, Result};
+use crate::{BoxError, Cursor, Entry, Error, Position, Reader, Result};
 
 const ACK_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_ERROR: usize = 1000;
@@ -97,7 +97,8 @@ impl<S: CursorStore> Relay<S> {
     }
 
     /// Like [`run`](Self::run), until `stop` completes. It then finishes the delivery under way, acknowledges it and
-    /// releases the cursor, so that the next holder begins at once and repeats nothing. It returns what `stop` gave.
+    /// releases the cursor, so that the next holder begins at once and repeats nothing. It returns what `stop` gave,
+    /// or the error if the store fails those last steps.
     pub async fn run_until<T, F, E>(
         self,
         stop: impl Future<Output = T>,
@@ -110,35 +111,39 @@ impl<S: CursorStore> Relay<S> {
         let (mut held, mut trouble, mut stop) = (None, Trouble::new("relay entries"), pin!(maybe_done(stop)));
         loop {
             let round = async {
-                let cursor = match held {
-                    Some(ref cursor) => cursor,
-                    None => match unless(&mut stop, self.reader.cursor(&self.cursor)).await {
-                        Some(cursor) => held.insert(cursor?),
+                let (cursor, delivered) = match held {
+                    Some(ref mut held) => held,
+                    None => match unless(&mut stop, self.reader.cursor(&self.cursor)).await.transpose()? {
+                        Some(cursor) => held.insert((cursor.clone(), cursor.position())),
                         None => return Ok(()),
                     },
                 };
-                self.relay_batch(cursor, &mut deliver, &mut stop).await
+                self.relay_batch(cursor, delivered, &mut deliver, &mut stop).await
             };
-            let result = Box::pin(round).await;
-            if let Some(value) = stop.as_mut().take_output() {
-                let released = OptionFuture::from(held.map(Cursor::release)).await;
-                return result.and(released.unwrap_or(Ok(()))).map(|()| value);
-            }
-            match result {
-                Err(error) if error.is_lasting() => return Err(error),
+            match Box::pin(round).await {
                 Err(Error::CursorLost(_)) => held = None,
+                Err(error) if error.is_lasting() => return Err(error),
                 result => {
                     if trouble.note(&self.reader.driver, result).is_none() {
                         unless(&mut stop, sleep(self.reader.driver.options.poll_interval * 10)).await;
                     }
                 }
             }
+            if let Some(value) = stop.as_mut().take_output() {
+                if let Some((cursor, delivered)) = held {
+                    cursor.ack(delivered).await?;
+                    cursor.release().await?;
+                }
+                return Ok(value);
+            }
         }
     }
 
+    /// `delivered` outlives a failure of the store, so that only the acknowledgement is tried again.
     async fn relay_batch<F, E>(
         &self,
         cursor: &Cursor<S>,
+        delivered: &mut Position,
         deliver: &mut impl FnMut(Entry) -> F,
         stop: &mut (impl Future + Unpin),
     ) -> Result<()>
@@ -146,16 +151,17 @@ impl<S: CursorStore> Relay<S> {
         F: Future<Output = Result<(), E>>,
         E: Into<BoxError>,
     {
+        cursor.ack(*delivered).await?;
         let Some(batch) = unless(stop, cursor.next_batch()).await.transpose()? else { return Ok(()) };
-        let (mut delivered, mut acknowledged) = (batch.after, Instant::now());
+        let mut acknowledged = Instant::now();
         for entry in batch.entries {
             if unless(stop, std::future::ready(())).await.is_none() {
-                return cursor.ack(delivered).await;
+                return Ok(());
             }
             let span = tracing::debug_span!("deliver", cursor = %cursor.tenure.name, id = %entry.id);
             let (mut failures, mut pause) = (0, self.first_pause);
             while let Err(error) = deliver(entry.clone()).instrument(span.clone()).await.map_err(Into::into) {
-                cursor.ack(delivered).await?;
+                cursor.ack(*delivered).await?;
                 failures += 1;
                 let gives_up = self.park_after.is_some_and(|limit| failures >= limit);
                 note_failure(cursor, &entry, &error, gives_up).await?;
@@ -167,9 +173,9 @@ impl<S: CursorStore> Relay<S> {
                 }
                 pause = self.longest_pause.min(pause.saturating_mul(2));
             }
-            delivered = entry.id.position();
+            *delivered = entry.id.position();
             if acknowledged.elapsed() >= ACK_INTERVAL {
-                cursor.ack(delivered).await?;
+                cursor.ack(*delivered).await?;
                 acknowledged = Instant::now();
             }
         }
