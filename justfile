@@ -43,7 +43,7 @@ fuzz targets="scenario token bus_message trace capture" seconds="600":
 semver commit:
     cargo semver-checks --workspace --all-features --release-type minor --baseline-rev {{ quote(commit) }}
 
-# Install and import the crates as a user would, from their packages and from a git URL
+# Check each feature alone, and install and import the crates as a user would, from their packages and from a git URL
 package:
     .ci/packages
 
