@@ -6,6 +6,7 @@ mod pgbouncer;
 mod postgres;
 mod proxy;
 mod redis;
+mod snapshot;
 mod synapse;
 
 use std::fs::{self, File};

@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use tokio_postgres::{Client, NoTls};
 
+use super::snapshot::Snapshot;
 use super::{Home, PATIENCE, Process, free_port};
 
 const SETTINGS: &str = "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nmax_connections = 200\n\
@@ -27,9 +29,7 @@ impl PostgresServer {
     /// A new server, running.
     pub fn start() -> Self {
         let mut this = Self::without_data();
-        let options =
-            ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"];
-        this.home.run(this.program("initdb").args(options));
+        this.initialise();
         this.configure(SETTINGS);
         this.resume();
         let create = ["-c", "CREATE ROLE app LOGIN", "-c", "CREATE DATABASE shop OWNER app"];
@@ -144,6 +144,20 @@ impl PostgresServer {
     /// What the server has logged.
     pub fn log(&self) -> String {
         self.home.log()
+    }
+
+    /// initdb takes seconds, so the later servers of a process get a copy of what it made for the first.
+    fn initialise(&self) {
+        static FRESH: OnceLock<Snapshot> = OnceLock::new();
+        let fresh = FRESH.get_or_init(|| {
+            let options =
+                ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"];
+            self.home.run(self.program("initdb").args(options));
+            Snapshot::of(&self.home, "data")
+        });
+        if !self.home.path("data").exists() {
+            fresh.restore(&self.home);
+        }
     }
 
     fn without_data() -> Self {
