@@ -274,7 +274,8 @@ impl fmt::Display for Token {
 
 impl fmt::Display for Vector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.writers.is_empty() { "" } else { "m" }, self.stream)?;
+        // Without the letter, it must begin with a digit.
+        write!(f, "{}{}", if self.writers.is_empty() && self.stream >= 0 { "" } else { "m" }, self.stream)?;
         self.writers.iter().try_for_each(|(writer, at)| write!(f, "~{writer}.{at}"))
     }
 }
@@ -283,7 +284,8 @@ impl fmt::Display for RoomToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.topological {
             Some(depth) => write!(f, "t{depth}-{}", self.position.stream),
-            None => write!(f, "{}{}", if self.position.writers.is_empty() { "s" } else { "" }, self.position),
+            None if self.position.writers.is_empty() => write!(f, "s{}", self.position.stream),
+            None => self.position.fmt(f),
         }
     }
 }
@@ -291,7 +293,10 @@ impl fmt::Display for RoomToken {
 impl fmt::Display for SyncToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.room.fmt(f)?;
-        self.others.iter().try_for_each(|field| write!(f, "_{field}"))
+        FIELDS.iter().zip(&self.others).try_for_each(|(&(_, has_writers), field)| match has_writers {
+            true => write!(f, "_{field}"),
+            false => write!(f, "_{}", field.stream),
+        })
     }
 }
 
