@@ -2,6 +2,7 @@
 
 mod commands;
 mod examples;
+mod name;
 mod progress;
 mod store;
 mod terminal;

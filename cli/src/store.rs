@@ -7,6 +7,8 @@ use plimsoll::bus::{LocalBus, RedisBus};
 use plimsoll::store::Store;
 use plimsoll::{Name, Options, Plimsoll, Postgres, Sqlite, StreamStatus};
 
+use crate::name::NameArgument;
+
 #[derive(Clone, clap::Args)]
 pub struct StoreArgument {
     /// The path of a SQLite file, or a postgres:// URL; its password may be in PGPASSWORD
@@ -23,8 +25,7 @@ pub struct StreamArgument {
     #[command(flatten)]
     pub store: StoreArgument,
     /// The stream's name
-    #[arg(value_parser = name)]
-    pub stream: Name,
+    pub stream: NameArgument,
 }
 
 #[derive(clap::Args)]
@@ -129,12 +130,4 @@ pub fn refuse_a_login(path: &Path, instead: &'static str) -> Result<()> {
 
 pub fn is_postgres(text: &str) -> bool {
     text.starts_with("postgres://") || text.starts_with("postgresql://")
-}
-
-/// With the arguments swapped, a password would be stored as a name.
-pub fn name(text: &str) -> Result<Name> {
-    if is_postgres(text) {
-        bail!("this is a URL and not a name; the store comes first");
-    }
-    Ok(text.parse()?)
 }

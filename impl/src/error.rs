@@ -146,7 +146,8 @@ pub enum Error {
     #[error("{0}")]
     Unavailable(String),
 
-    /// There is no connection to the database, so nothing was sent.
+    /// There is no connection to the database, so nothing was sent. A refused login is among the causes: it can pass, as
+    /// while a password is being changed, so a running node tries again.
     #[error("cannot reach the database")]
     Unreachable(#[source] BoxError),
 

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::stream::trim::HowFar;
 use crate::Verdict;
+use crate::name::NameArgument;
 use crate::progress::Bar;
 use crate::store::{StreamArgument, on_store, require_stream};
 use crate::terminal::{counted, json_line, printable, thousands};
@@ -55,7 +56,7 @@ pub struct RoomArgument {
     #[command(flatten)]
     target: Target,
     /// The room's name
-    room: String,
+    room: NameArgument,
 }
 
 impl Room {
@@ -84,7 +85,7 @@ impl Room {
                 }
             }
             Self::State { room, after } => {
-                let room = rooms.get(&room.room).await?;
+                let room = rooms.get(room.room.as_str()).await?;
                 let state = match after {
                     Some(event) => room.state_after(event).await?,
                     None => room.state().await?,
@@ -102,18 +103,18 @@ impl Room {
                 }
             }
             Self::Purge { room, how_far } => {
-                let done = rooms.get(&room.room).await?.purge(how_far.trim(), show).await?;
+                let done = rooms.get(room.room.as_str()).await?.purge(how_far.trim(), show).await?;
                 if !json {
                     write!(out, "Deleted {}. ", counted(done.events, "event", "events"))?;
                 }
                 report(out, &done, json)?;
             }
-            Self::Compress(room) => report(out, &rooms.get(&room.room).await?.compress(show).await?, json)?,
-            Self::Delete(room) => match rooms.delete(&room.room, show).await? {
+            Self::Compress(room) => {
+                report(out, &rooms.get(room.room.as_str()).await?.compress(show).await?, json)?
+            }
+            Self::Delete(room) => match rooms.delete(room.room.as_str(), show).await? {
                 rows if json => json_line(out, &json!({"rows": rows}))?,
-                rows => {
-                    writeln!(out, "Deleted room {:?}, with {}.", room.room, counted(rows, "row", "rows"))?
-                }
+                rows => writeln!(out, "Deleted room {}, with {}.", room.room, counted(rows, "row", "rows"))?,
             },
         }
         Ok(out.flush()?)

@@ -4,6 +4,7 @@ mod exhibit;
 mod guide;
 mod pages;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::io;
@@ -121,12 +122,11 @@ impl Model for Explorer {
     fn properties(&self) -> Vec<Property<Self>> {
         let conditions: [_; stream::Invariant::ALL.len() + room::Invariant::ALL.len()] =
             instances!(holds: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20);
-        let is_shown = |(name, _): &(&str, _)| {
-            self.exhibits.iter().flat_map(|exhibit| exhibit.invariants()).any(|(judged, _)| judged == *name)
-        };
+        let judged: HashSet<_> =
+            self.exhibits.iter().flat_map(|exhibit| exhibit.invariants()).map(|(name, _)| name).collect();
         invariants()
             .zip(conditions)
-            .filter(is_shown)
+            .filter(|(name, _)| judged.contains(name))
             .map(|(name, holds)| Property::always(name, holds))
             .collect()
     }

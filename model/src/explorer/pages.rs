@@ -23,6 +23,36 @@ const STYLE: &str = "
     .plimsoll .violation { background: #fde7e7; border-left: 4px solid #b3261e; padding: 6px 10px }
     .plimsoll .move td { font-family: monospace; white-space: pre; vertical-align: top; border-top: 1px solid #ddd }";
 
+/// A part of the list of worlds.
+struct Section {
+    heading: &'static str,
+    about: &'static str,
+    has: fn(&Exhibit) -> bool,
+}
+
+const SECTIONS: [Section; 4] = [
+    Section {
+        heading: "Streams",
+        about: "The real protocol, in worlds small enough to try every order.",
+        has: |exhibit| matches!((&exhibit.rules, exhibit.mutant), (Rules::Stream(_), None)),
+    },
+    Section {
+        heading: "Mutants of streams",
+        about: "A mutant breaks one rule, and its link opens at the shortest run that shows the harm.",
+        has: |exhibit| matches!(exhibit.mutant, Some(Mutant::Stream(_))),
+    },
+    Section {
+        heading: "Rooms",
+        about: "Ordered histories with state, built on a stream. You can learn the stream without them.",
+        has: |exhibit| matches!((&exhibit.rules, exhibit.mutant), (Rules::Room(_), None)),
+    },
+    Section {
+        heading: "Mutants of rooms",
+        about: "Each link opens at the harm.",
+        has: |exhibit| matches!(exhibit.mutant, Some(Mutant::Room(_))),
+    },
+];
+
 /// Every world, with a link into it.
 pub fn index<'a>(entries: impl Iterator<Item = (&'a Exhibit, String)>) -> String {
     let entries: Vec<_> = entries.collect();
@@ -32,30 +62,11 @@ pub fn index<'a>(entries: impl Iterator<Item = (&'a Exhibit, String)>) -> String
          no-floor, and take its steps in the first world to see what stops the harm.</p>"
         .to_owned();
     html += &guide(true, &[]);
-    let sections = [
-        (true, false, "Streams", "The real protocol, in worlds small enough to try every order."),
-        (
-            true,
-            true,
-            "Mutants of streams",
-            "A mutant breaks one rule, and its link opens at the shortest run that shows the harm.",
-        ),
-        (
-            false,
-            false,
-            "Rooms",
-            "Ordered histories with state, built on a stream. You can learn the stream without them.",
-        ),
-        (false, true, "Mutants of rooms", "Each link opens at the harm."),
-    ];
-    for (of_streams, are_mutants, heading, about) in sections {
-        let belongs = |exhibit: &Exhibit| {
-            (matches!(exhibit.rules, Rules::Stream(_)), exhibit.mutant.is_some()) == (of_streams, are_mutants)
-        };
+    for Section { heading, about, has } in SECTIONS {
         let row = |(exhibit, link): &(&Exhibit, String)| {
             (format!("<a href='{}'>{}</a>", escape(link), escape(&exhibit.title)), escape(&exhibit.about))
         };
-        let rows: Vec<_> = entries.iter().filter(|(exhibit, _)| belongs(exhibit)).map(row).collect();
+        let rows: Vec<_> = entries.iter().filter(|(exhibit, _)| has(exhibit)).map(row).collect();
         if !rows.is_empty() {
             _ = write!(html, "<h3>{heading}</h3><p>{about}</p>{}", table(rows));
         }

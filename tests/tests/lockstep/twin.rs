@@ -211,11 +211,8 @@ impl Twin {
         let entries: Vec<_> = rows.iter().map(entry).collect();
         let cut_at = entries.last().filter(|_| is_cut).map(|entry| entry.id);
         self.consumed.lock().unwrap().1 = Some(page.through);
-        _ = self.expect(|calls| &mut calls.fetches, |asked| *asked == page).await.send(Ok(Fetched {
-            entries,
-            cut_at,
-            trimmed: Position::BEGINNING,
-        }));
+        let fetched = Fetched::new(entries, cut_at, Position::BEGINNING);
+        _ = self.expect(|calls| &mut calls.fetches, |asked| *asked == page).await.send(Ok(fetched));
     }
 
     async fn answer_join(&mut self, incarnation: Incarnation, roster: Roster) {

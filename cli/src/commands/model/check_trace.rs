@@ -111,7 +111,7 @@ async fn read_log(store: &impl Store, stream: &Name) -> Result<(History, Rows)> 
     let end = Position::new(roster.direction.start().get() * i64::MAX);
     let (mut scan, mut rows) = (Scan::after(Position::BEGINNING), Rows::new());
     while let Some(page) = scan.plan(end) {
-        let fetched = store.entries(stream, page, Limit { entries: 10_000, bytes: 16 << 20 }).await?;
+        let fetched = store.entries(stream, page, Limit::new(10_000, 16 << 20)).await?;
         ensure!(
             fetched.trimmed == Position::BEGINNING,
             "stream {stream} was trimmed, so its rows cannot be compared"

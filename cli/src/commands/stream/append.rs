@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use plimsoll::store::Store;
-use plimsoll::{MAX_ENTRY_BYTES, Name, Options, Plimsoll, Writer};
+use plimsoll::{MAX_ENTRY_BYTES, Options, Plimsoll, Writer};
 use tokio::sync::mpsc;
 
-use crate::store::{BusArgument, StreamArgument, name, on_store};
+use crate::name::NameArgument;
+use crate::store::{BusArgument, StreamArgument, on_store};
 use crate::{Verdict, terminal};
 
 /// Lines that have arrived already share a commit, up to this many.
@@ -25,8 +26,8 @@ pub struct Append {
     #[command(flatten)]
     target: StreamArgument,
     /// This writer's name in the roster [default: append-PID-RANDOM]
-    #[arg(long, value_name = "NAME", value_parser = name)]
-    writer: Option<Name>,
+    #[arg(long, value_name = "NAME")]
+    writer: Option<NameArgument>,
     /// How long this writer keeps its name if it is killed or paused
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
     lease: Duration,

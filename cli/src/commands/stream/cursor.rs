@@ -7,7 +7,8 @@ use plimsoll::store::CursorStore;
 use plimsoll::{CursorStatus, Id, Name, Options, Plimsoll, Position};
 
 use crate::Verdict;
-use crate::store::{StreamArgument, name, on_store, require_stream};
+use crate::name::NameArgument;
+use crate::store::{StreamArgument, on_store, require_stream};
 use crate::terminal::{json_line, printable};
 
 /// List, reset and delete durable cursors, and see what they have parked
@@ -54,8 +55,7 @@ pub struct CursorArgument {
     #[command(flatten)]
     target: StreamArgument,
     /// The cursor's name
-    #[arg(value_parser = name)]
-    cursor: Name,
+    cursor: NameArgument,
 }
 
 #[derive(Clone, Copy)]

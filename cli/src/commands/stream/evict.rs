@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use plimsoll::{Name, Options};
+use plimsoll::Options;
 
 use crate::Verdict;
-use crate::store::{StreamArgument, name, on_store};
+use crate::name::NameArgument;
+use crate::store::{StreamArgument, on_store};
 
 /// Remove a writer from a stream's roster now, and so free the IDs that it holds
 ///
@@ -17,8 +18,7 @@ pub struct Evict {
     #[command(flatten)]
     target: StreamArgument,
     /// The writer's name, as `plimsoll status` shows it
-    #[arg(value_parser = name)]
-    writer: Name,
+    writer: NameArgument,
 }
 
 impl Evict {

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use plimsoll::store::Store;
-use plimsoll::{Name, Options, Position};
+use plimsoll::{Options, Position};
 
 use crate::Verdict;
-use crate::store::{StoreArgument, name, on_store};
+use crate::name::NameArgument;
+use crate::store::{StoreArgument, on_store};
 
 /// Go on after a restore, or a failover that lost commits
 ///
@@ -18,8 +19,7 @@ pub struct NewHistory {
     #[command(flatten)]
     store: StoreArgument,
     /// The stream [default: every stream]
-    #[arg(value_parser = name)]
-    stream: Option<Name>,
+    stream: Option<NameArgument>,
     /// Hand out no ID up to this position, say because other systems have seen the lost ones
     #[arg(long, value_name = "N", allow_negative_numbers = true, requires = "stream")]
     beyond: Option<i64>,
@@ -29,7 +29,7 @@ impl NewHistory {
     pub async fn run(self) -> Result<Verdict> {
         let beyond = self.beyond.map_or(Position::BEGINNING, Position::new);
         on_store!(self.store, false, Options::default(), |db| {
-            let streams = match &self.stream {
+            let streams = match self.stream.as_deref() {
                 Some(stream) => vec![stream.clone()],
                 None => db.status().await?.into_iter().map(|status| status.stream).collect(),
             };

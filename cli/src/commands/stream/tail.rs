@@ -11,7 +11,8 @@ use plimsoll::{Cursor, Entry, Error, Id, Name, Options, Plimsoll, Position, Read
 use serde::Serialize;
 
 use crate::Verdict;
-use crate::store::{BusArgument, StreamArgument, find_stream, name, on_store};
+use crate::name::NameArgument;
+use crate::store::{BusArgument, StreamArgument, find_stream, on_store};
 use crate::terminal::{self, json_line, printable};
 
 /// Print a stream's persisted entries in order: ID, writer and data, separated by tabs
@@ -26,8 +27,8 @@ pub struct Tail {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     after: Option<i64>,
     /// Start at this durable cursor, or at --after if that is further, and move it past what is printed
-    #[arg(long, value_name = "NAME", value_parser = name)]
-    cursor: Option<Name>,
+    #[arg(long, value_name = "NAME")]
+    cursor: Option<NameArgument>,
     /// How long this keeps the cursor from others if it is killed or paused
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = humantime::parse_duration)]
     lease: Duration,

@@ -81,7 +81,7 @@ impl<S: CursorStore> Reader<S> {
                 let scan = Scan::after(state.bookmark.map_or(state.trimmed, |bookmark| bookmark.position));
                 let Some(rest) = scan.plan(token.latest()) else { return Ok(()) };
                 // A token may end in a gap, which a consumer that acknowledges entries never passes.
-                let next = store.entries(stream, rest, Limit { entries: 1, bytes: 1 }).await?;
+                let next = store.entries(stream, rest, Limit::new(1, 1)).await?;
                 if next.entries.is_empty() && scan.check_kept(next.trimmed).is_ok() {
                     return Ok(());
                 }

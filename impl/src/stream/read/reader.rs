@@ -228,7 +228,7 @@ impl<S: Store> Reader<S> {
     ) -> Result<Option<Batch>> {
         let (mut scan, driver) = (self.scan(after)?, &self.driver);
         let Some(page) = scan.plan(through) else { return Ok(None) };
-        let limit = Limit { entries: driver.options.page_entries, bytes: PAGE_BYTES };
+        let limit = Limit::new(driver.options.page_entries, PAGE_BYTES);
         let fetched = driver.store.entries(&driver.stream, page, limit).await?;
         scan.check_kept(fetched.trimmed)?;
         if is_persisted {

@@ -79,6 +79,7 @@ pub trait CursorStore: Store {
 
 /// The answer to [`CursorStore::cursor`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct CursorState {
     /// The cursor, if there is one.
     pub bookmark: Option<Bookmark>,
@@ -88,8 +89,16 @@ pub struct CursorState {
     pub now: Millis,
 }
 
+impl CursorState {
+    /// What one snapshot shows.
+    pub const fn new(bookmark: Option<Bookmark>, trimmed: Position, now: Millis) -> Self {
+        Self { bookmark, trimmed, now }
+    }
+}
+
 /// The answer to [`CursorStore::oldest`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Oldest {
     /// Each entry's ID and time, in stream order.
     pub entries: Vec<(Id, Option<Millis>)>,
@@ -99,4 +108,16 @@ pub struct Oldest {
     pub is_timed: bool,
     /// The time by the store's clock.
     pub now: Millis,
+}
+
+impl Oldest {
+    /// `cursors` must have every cursor of the stream, since each holds trimming back.
+    pub const fn new(
+        entries: Vec<(Id, Option<Millis>)>,
+        cursors: Vec<(Name, Position)>,
+        is_timed: bool,
+        now: Millis,
+    ) -> Self {
+        Self { entries, cursors, is_timed, now }
+    }
 }

@@ -151,6 +151,7 @@ pub enum Outcome {
 
 /// When a page is full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Limit {
     /// At this many entries,
     pub entries: usize,
@@ -158,8 +159,16 @@ pub struct Limit {
     pub bytes: usize,
 }
 
+impl Limit {
+    /// Whichever of the two comes first.
+    pub const fn new(entries: usize, bytes: usize) -> Self {
+        Self { entries, bytes }
+    }
+}
+
 /// The answer to [`Store::entries`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Fetched {
     /// The entries.
     pub entries: Vec<Entry>,
@@ -170,6 +179,11 @@ pub struct Fetched {
 }
 
 impl Fetched {
+    /// A page that the store has cut itself.
+    pub const fn new(entries: Vec<Entry>, cut_at: Option<Id>, trimmed: Position) -> Self {
+        Self { entries, cut_at, trimmed }
+    }
+
     /// The first of `entries` that make a full page.
     pub fn up_to(
         limit: Limit,
@@ -178,7 +192,7 @@ impl Fetched {
     ) -> Result<Self> {
         let entries = entries.into_iter();
         let room = Vec::with_capacity(entries.size_hint().0.min(limit.entries));
-        let (mut page, mut bytes) = (Self { entries: room, cut_at: None, trimmed }, 0);
+        let (mut page, mut bytes) = (Self::new(room, None, trimmed), 0);
         for entry in entries {
             let entry = entry?;
             bytes += entry.data.len();
@@ -195,6 +209,7 @@ impl Fetched {
 
 /// All that a store knows of one stream, but for its entries.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Survey {
     /// The stream.
     pub stream: Name,
@@ -210,6 +225,13 @@ pub struct Survey {
     pub cursors: Vec<(Name, Bookmark, u64)>,
     /// The time by the store's clock.
     pub now: Millis,
+}
+
+impl Survey {
+    /// A log without holds or cursors. Set the fields for those that it has.
+    pub const fn new(stream: Name, roster: Roster, trimmed: Position, now: Millis) -> Self {
+        Self { stream, table: None, roster, holds: Vec::new(), trimmed, cursors: Vec::new(), now }
+    }
 }
 
 /// Where in a database server an ID is open.

@@ -50,8 +50,7 @@ pub(super) async fn parked_entries_outlive_trimming<S: CursorStore>(bench: Bench
     let (ids, (name, held)) = (bench.fill().await?, bench.hold(1).await?);
     let (store, stream) = (bench.one, &bench.stream);
     let page = Page { after: Position::BEGINNING, through: ids[0].position() };
-    let entry =
-        store.entries(stream, page, Limit { entries: 1, bytes: 1 }).await?.entries.pop().ok_or("no entry")?;
+    let entry = store.entries(stream, page, Limit::new(1, 1)).await?.entries.pop().ok_or("no entry")?;
     let parked = Parked::new(entry, "it's poison".into());
     require!(!store.park(stream, &name, Term::new(9), parked.clone()).await?, "another term parked an entry");
     for _ in 0..2 {
@@ -83,7 +82,7 @@ pub(super) async fn trimming_stops_at_cursors_and_leaves_its_mark<S: CursorStore
     require!(counts == [None, Some(2), Some(1), Some(0)], "trimming gave {counts:?}");
 
     let page = Page { after: Position::BEGINNING, through: ids[4].position() };
-    let trimmed = bench.other.entries(stream, page, Limit { entries: 9, bytes: 99 }).await?.trimmed;
+    let trimmed = bench.other.entries(stream, page, Limit::new(9, 99)).await?.trimmed;
     require!(
         trimmed == ids[2].position() && bench.log().await? == ids[3..],
         "it says that it trimmed {trimmed}"

@@ -234,7 +234,7 @@ async fn pages_are_exact<S: Store>(bench: Bench<'_, S>) -> Verdict {
     for (entries, bytes, last, is_cut) in
         [(9, 99_999, 3, false), (2, 99_999, 2, true), (9, 1, 2, true), (9, 9999, 3, true)]
     {
-        let fetched = bench.other.entries(&bench.stream, page, Limit { entries, bytes }).await?;
+        let fetched = bench.other.entries(&bench.stream, page, Limit::new(entries, bytes)).await?;
         let found = fetched
             .entries
             .iter()
@@ -339,7 +339,7 @@ impl<'a, S: Store> Bench<'a, S> {
     async fn log(&self) -> Result<Vec<Id>> {
         let far = self.fresh.direction.take(self.fresh.seen, u32::MAX).ok_or(Error::Exhausted)?.last();
         let page = Page { after: Position::BEGINNING, through: far.position() };
-        let fetched = self.other.entries(&self.stream, page, Limit { entries: 1000, bytes: 1 << 20 }).await?;
+        let fetched = self.other.entries(&self.stream, page, Limit::new(1000, 1 << 20)).await?;
         Ok(fetched.entries.iter().map(|entry| entry.id).collect())
     }
 }

@@ -19,7 +19,7 @@ impl CursorStore for Postgres {
             cursor
         );
         let row = self.0.connections.one(Lane::Data, read).await?;
-        Ok(CursorState { bookmark: row.json(0)?, trimmed: row.column(1)?, now: row.column(2)? })
+        Ok(CursorState::new(row.json(0)?, row.column(1)?, row.column(2)?))
     }
 
     async fn replace_cursor(
@@ -121,15 +121,11 @@ impl CursorStore for Postgres {
         ];
         let [entries, cursors, stream] = self.0.connections.run_all(Lane::Data, statements).await?.rows;
         let stream = only(stream)?;
-        Ok(Oldest {
-            entries: entries
-                .iter()
-                .map(|row| Ok((row.column(0)?, row.nullable(1)?)))
-                .collect::<Result<_>>()?,
-            cursors: cursors.iter().map(|row| Ok((row.column(0)?, row.column(1)?))).collect::<Result<_>>()?,
-            is_timed: stream.column(0)?,
-            now: stream.column(1)?,
-        })
+        let entries =
+            entries.iter().map(|row| Ok((row.column(0)?, row.nullable(1)?))).collect::<Result<_>>()?;
+        let cursors =
+            cursors.iter().map(|row| Ok((row.column(0)?, row.column(1)?))).collect::<Result<_>>()?;
+        Ok(Oldest::new(entries, cursors, stream.column(0)?, stream.column(1)?))
     }
 
     async fn trim(&self, stream: &Name, through: Id, force: bool) -> Result<Option<u64>> {

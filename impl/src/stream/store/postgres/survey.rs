@@ -46,13 +46,10 @@ pub async fn survey(connections: &Connections) -> Result<Vec<Survey>> {
         // Only to show: `upto` stays where the durable value has put it.
         roster.seen = roster.seen.max(row.nullable(5)?.unwrap_or(Position::BEGINNING));
         Ok(Survey {
-            stream: row.column(1)?,
             table: row.nullable(2)?,
-            roster,
             holds: holds.remove(&key).unwrap_or_default(),
-            trimmed: row.column(4)?,
             cursors: cursors.remove(&key).unwrap_or_default(),
-            now,
+            ..Survey::new(row.column(1)?, roster, row.column(4)?, now)
         })
     };
     streams.iter().map(survey).collect()

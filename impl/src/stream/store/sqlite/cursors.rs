@@ -10,10 +10,8 @@ use crate::{Parked, Result};
 impl CursorStore for Sqlite {
     async fn cursor(&self, stream: &Name, cursor: &Name) -> Result<CursorState> {
         let cursor = cursor.clone();
-        self.read(stream, move |row| {
-            Ok(CursorState { bookmark: row.cursor(&cursor)?, trimmed: row.trimmed, now: sql::now() })
-        })
-        .await
+        self.read(stream, move |row| Ok(CursorState::new(row.cursor(&cursor)?, row.trimmed, sql::now())))
+            .await
     }
 
     async fn replace_cursor(

@@ -67,16 +67,9 @@ impl StreamRow<'_> {
         };
         let statement = format!("{} LIMIT {limit}", self.select_page(time.as_deref().unwrap_or("NULL")));
         let entry = |row: &Row| Ok((id(row, 0)?, row.get::<_, Option<u64>>(1)?.map(Millis::new)));
-        Ok(Oldest {
-            entries: select(self.connection, &statement, [self.trimmed.get(), through.get()], entry)?,
-            cursors: self
-                .cursors()?
-                .into_iter()
-                .map(|(name, bookmark, _)| (name, bookmark.position))
-                .collect(),
-            is_timed: time.is_some(),
-            now: now(),
-        })
+        let entries = select(self.connection, &statement, [self.trimmed.get(), through.get()], entry)?;
+        let cursors = self.cursors()?.into_iter().map(|(name, bookmark, _)| (name, bookmark.position));
+        Ok(Oldest::new(entries, cursors.collect(), time.is_some(), now()))
     }
 
     pub fn trim(&mut self, through: Id, force: bool) -> Result<Option<u64>> {

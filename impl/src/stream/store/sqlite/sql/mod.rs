@@ -79,13 +79,10 @@ pub fn survey(connection: &Connection) -> Result<Vec<Survey>> {
             ))
         };
         Ok(Survey {
-            stream,
             holds: open.into_iter().filter_map(hold).collect(),
             cursors: this.cursors()?,
-            trimmed: this.trimmed,
             table: this.source.map(|source| source.table),
-            roster: this.roster,
-            now: now(),
+            ..Survey::new(stream, this.roster, this.trimmed, now())
         })
     };
     select(connection, "SELECT name FROM plimsoll_streams ORDER BY name", [], survey)
