@@ -31,7 +31,7 @@ impl<S: Scripted> RoomStore for S {}
 /// The rooms of one stream. Open it once per process and clone the handle.
 ///
 /// With its first send it joins the stream as a writer, under a name of its own. The [module](super) has an
-/// example. The events are not entries of the stream's log, so only [`subscribe`](Self::subscribe) gives them.
+/// example. The stream's readers, cursors and relays get each event as an [`Entry`](crate::Entry).
 #[derive(Clone)]
 pub struct Rooms {
     tables: Tables,
@@ -102,8 +102,7 @@ impl Rooms {
     /// The events of all rooms beyond `after`, in ID order, now and as they are persisted. It never ends, and after an
     /// error it tries the same page again. Events that are purged or deleted by then are left out.
     ///
-    /// A durable cursor can keep the place, and then holds purges back. Only acknowledge with it: its own batches and
-    /// relays see no events, and would move it past them.
+    /// A durable cursor can keep the place, and then holds purges back.
     ///
     /// ```
     /// # use plimsoll::{StreamExt, room::*};

@@ -18,6 +18,9 @@ async fn an_operator_lists_purges_compresses_and_deletes() {
     rooms.close().await.unwrap();
 
     assert_eq!(shell.run("room list db chat").ok(), "\"lobby\": 12 events; 6 rows of state in 6 groups\n");
+    let tailed = json_lines(&shell.run("tail db chat --json").ok());
+    assert_eq!((tailed.len(), &tailed[11]["writer"]), (12, &json!("lobby")));
+    assert!(tailed[11]["data"].as_str().unwrap().contains(&last));
     assert_eq!(shell.run("room state db chat lobby").ok(), format!("topic\t\\u{{1b}}[2J\t{last}\n"));
     assert_eq!(
         json_lines(&shell.run(&format!("room state db chat lobby --after {last} --json")).ok())[0]["event_id"],

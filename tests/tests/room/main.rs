@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod deletion;
+mod entries;
 mod fixtures;
 mod forks;
 mod sends;

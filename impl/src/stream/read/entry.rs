@@ -12,17 +12,17 @@ use serde::Deserialize;
 
 use crate::{Error, Result};
 
-/// One entry of the log, or one row of an adopted [`Table`](crate::Table).
+/// One entry of the log, one row of an adopted [`Table`](crate::Table), or one event of a room.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
     /// Its ID. A log's first is 2, and there may be gaps.
     pub id: Id,
-    /// Who appended it. For a row, the table's name.
+    /// Who appended it. For a row, the table's name; for an event, the room's.
     pub writer: Name,
-    /// The writer, as a [`Token`](crate::Token) names it. For a row, [`Incarnation::UNKNOWN`].
+    /// The writer, as a [`Token`](crate::Token) names it. For a row or an event, [`Incarnation::UNKNOWN`].
     pub incarnation: Incarnation,
-    /// What was appended. For a row, a JSON object of its columns.
+    /// What was appended. For a row, a JSON object of its columns; for an event, the JSON of a `room::Event`.
     pub data: Vec<u8>,
 }
 

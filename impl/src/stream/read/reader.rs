@@ -173,7 +173,7 @@ impl<S: Store> Reader<S> {
     ///
     /// `until` must be a token that this node has [reached](Self::wait_for). A client that sends each `until`
     /// back as its next `since` gets every entry once, but across calls not in ID order. The rows of an adopted
-    /// table name no writer, so only a token's `upto` covers them.
+    /// table and the events of rooms name no writer, so only a token's `upto` covers them.
     pub fn entries_between(&self, since: &Token, until: &Token) -> Result<Entries> {
         self.driver.node(|node| node.has_reached(since))?;
         if !self.driver.node(|node| node.has_reached(until))? {

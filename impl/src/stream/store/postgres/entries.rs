@@ -1,4 +1,4 @@
-//! Reading a page of the log, or of an adopted table.
+//! Reading a page of the log or of an adopted table, with the events of the stream's rooms.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,7 +11,7 @@ use tokio_postgres::Row;
 use super::Stream;
 use super::connections::{Connections, Lane, only};
 use super::statement::{self, Columns, Value, statement};
-use crate::store::{Fetched, Limit};
+use crate::store::{Fetched, Limit, room_events};
 use crate::{Entry, Error, Result};
 
 /// A page's first query leaves larger data out, or its answer could be thousands of times the largest entry.
@@ -34,6 +34,12 @@ pub struct LogMemory {
 /// than arrays. They are in the order of the subquery, since nothing stands between it and the aggregates.
 struct LogPage(Row);
 
+/// A page without the events of rooms. Most streams have none, and are spared the round trip for them.
+struct Own {
+    fetched: Fetched,
+    has_rooms: bool,
+}
+
 struct Head {
     id: Id,
     writer: Incarnation,
@@ -53,10 +59,22 @@ macro_rules! over_page {
 }
 
 pub async fn fetch(connections: &Connections, stream: &Stream, page: Page, limit: Limit) -> Result<Fetched> {
-    match &stream.table {
-        Some(table) => fetch_rows(connections, stream, table, page, limit).await,
-        None => fetch_log(connections, stream, page, limit).await,
+    let Own { fetched, has_rooms } = match &stream.table {
+        Some(table) => fetch_rows(connections, stream, table, page, limit).await?,
+        None => fetch_log(connections, stream, page, limit).await?,
+    };
+    if !has_rooms {
+        return Ok(fetched);
     }
+    // A room that is being deleted has no name. With a join, the planner might sort the whole range for each page.
+    let read = "SELECT * FROM (SELECT id, (SELECT name FROM plimsoll.rooms WHERE key = room) AS name, json
+                               FROM plimsoll.room_events WHERE stream = $1 AND id > $2 AND id <= $3) events
+                WHERE name IS NOT NULL ORDER BY id LIMIT $4";
+    let read = statement!(read, stream.key, page.after, page.through, room_events::limit(limit).entries);
+    let event = |row: &Row| {
+        Ok(Entry::new(row.column(0)?, row.column(1)?, Incarnation::UNKNOWN, row.column::<String>(2)?.into()))
+    };
+    room_events::merge(fetched, connections.run(Lane::Data, read).await?.iter().map(event), limit)
 }
 
 async fn fetch_rows(
@@ -65,23 +83,20 @@ async fn fetch_rows(
     table: &Name,
     page: Page,
     limit: Limit,
-) -> Result<Fetched> {
+) -> Result<Own> {
     let read = "SELECT * FROM plimsoll.read_table($1, $2, $3, $4, $5)";
     let read = statement!(read, stream.key, page.after, page.through, limit.entries, limit.bytes);
-    let trimmed = statement!("SELECT trimmed FROM plimsoll.progress WHERE stream = $1", stream.key);
-    let [rows, trimmed] = connections.run_all(Lane::Data, [read, trimmed]).await?.rows;
+    let look = "SELECT trimmed, EXISTS (SELECT FROM plimsoll.rooms WHERE stream = $1) FROM plimsoll.progress WHERE stream = $1";
+    let [rows, looked] = connections.run_all(Lane::Data, [read, statement!(look, stream.key)]).await?.rows;
+    let looked = only(looked)?;
     let entry = |row: &Row| {
         Ok(Entry::new(row.column(0)?, table.clone(), Incarnation::UNKNOWN, row.column::<String>(1)?.into()))
     };
-    Fetched::up_to(limit, rows.iter().map(entry), only(trimmed)?.column(0)?)
+    let fetched = Fetched::up_to(limit, rows.iter().map(entry), looked.column(0)?)?;
+    Ok(Own { fetched, has_rooms: looked.column(1)? })
 }
 
-async fn fetch_log(
-    connections: &Connections,
-    stream: &Stream,
-    page: Page,
-    mut limit: Limit,
-) -> Result<Fetched> {
+async fn fetch_log(connections: &Connections, stream: &Stream, page: Page, mut limit: Limit) -> Result<Own> {
     let memory = &stream.log;
     let likely_to_fit = limit.bytes / memory.mean_bytes.load(Relaxed).max(1);
     limit.entries = limit.entries.min(likely_to_fit.max(FEWEST_ROWS));
@@ -107,7 +122,7 @@ async fn fetch_log(
     let fetched = Fetched::up_to(limit, heads.iter().map(entry), read.0.column(2)?)?;
     let bytes: usize = fetched.entries.iter().map(|entry| entry.data.len()).sum();
     memory.mean_bytes.store(bytes / fetched.entries.len().max(1), Relaxed);
-    Ok(fetched)
+    Ok(Own { fetched, has_rooms: read.0.column(3)? })
 }
 
 async fn read_log(
@@ -121,7 +136,8 @@ async fn read_log(
         stream,
         "string_agg(int8send(id) || int8send(incarnation << $6::integer | octet_length(data)), ''),
          string_agg(CASE WHEN octet_length(data) <= $5 THEN data END, ''),
-         (SELECT trimmed FROM plimsoll.progress WHERE stream = $1)"
+         (SELECT trimmed FROM plimsoll.progress WHERE stream = $1),
+         EXISTS (SELECT FROM plimsoll.rooms WHERE stream = $1)"
     );
     let read = statement!(read, stream.key, page.after, page.through, rows, largest, SIZE_BITS);
     connections.one(Lane::Data, read).await.map(LogPage)

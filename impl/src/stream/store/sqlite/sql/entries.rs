@@ -1,11 +1,11 @@
-//! The statements on a stream's entries, in the log or in a user's table.
+//! The statements on a stream's entries, in the log, in a user's table or in its rooms.
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, Id, Incarnation, Millis, Page, Position, Roster, Span, Ticket};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{StreamRow, create_stream, has_stream, id, name, now, select};
-use crate::store::{Append, Appended, Fetched, Limit, Oldest};
+use crate::store::{Append, Appended, Fetched, Limit, Oldest, room_events};
 use crate::stream::write::limits::id_count;
 use crate::{Entry, Error, Result, Table};
 
@@ -54,7 +54,18 @@ impl StreamRow<'_> {
         };
         let mut statement = self.connection.prepare_cached(&self.select_page(&columns))?;
         let entries = statement.query_and_then([page.after.get(), page.through.get()], entry)?;
-        Fetched::up_to(limit, entries, self.trimmed)
+        self.with_room_events(Fetched::up_to(limit, entries, self.trimmed)?, page, limit)
+    }
+
+    /// A room that is being deleted has no row in `rooms`.
+    fn with_room_events(&self, others: Fetched, page: Page, limit: Limit) -> Result<Fetched> {
+        let mut statement = self.connection.prepare_cached(
+            "SELECT id, name, CAST(json AS BLOB) FROM plimsoll_room_events e CROSS JOIN plimsoll_rooms ON key = room
+             WHERE e.stream = ? AND id > ? AND id <= ? ORDER BY id",
+        )?;
+        let event = |row: &Row| Ok(Entry::new(id(row, 0)?, name(row, 1)?, Incarnation::UNKNOWN, row.get(2)?));
+        let events = statement.query_and_then([self.key, page.after.get(), page.through.get()], event)?;
+        room_events::merge(others, events, limit)
     }
 
     pub fn oldest(&self, through: Position, limit: u32) -> Result<Oldest> {

@@ -1,0 +1,35 @@
+//! The events of rooms, as entries of their stream. A reader that saw only the log would pass them in silence.
+//!
+//! This needs no feature, since another program may have put rooms on the stream.
+
+use plimsoll_spec::stream::Position;
+
+use super::{Fetched, Limit};
+use crate::{Entry, Result};
+
+/// An event may have 64 KiB, and PostgreSQL sends every row that it is asked for.
+const MOST_EVENTS: usize = 256;
+
+/// The limit for a page's events.
+pub fn limit(page: Limit) -> Limit {
+    Limit { entries: page.entries.min(MOST_EVENTS), ..page }
+}
+
+/// One page of the `others` and the `events` that were read with [`limit`]. It ends where either was cut short.
+pub fn merge(
+    others: Fetched,
+    events: impl IntoIterator<Item = Result<Entry>>,
+    page: Limit,
+) -> Result<Fetched> {
+    let events = Fetched::up_to(limit(page), events, Position::BEGINNING)?;
+    if events.entries.is_empty() {
+        return Ok(others);
+    }
+    let end = others.cut_at.into_iter().chain(events.cut_at).min();
+    let mut entries = others.entries;
+    entries.extend(events.entries);
+    entries.retain(|entry| end.is_none_or(|end| entry.id <= end));
+    entries.sort_by_key(|entry| entry.id);
+    let merged = Fetched::up_to(page, entries.into_iter().map(Ok), others.trimmed)?;
+    Ok(Fetched { cut_at: merged.cut_at.or(end), ..merged })
+}
