@@ -59,7 +59,7 @@ impl Options {
     }
 
     /// The most entries that a reader fetches at once. The default is 4,096. A page also ends
-    /// once it has 1 MiB.
+    /// once it has 1 MiB, or 256 events of rooms.
     pub fn page_entries(self, page_entries: usize) -> Self {
         Self { page_entries, ..self }
     }

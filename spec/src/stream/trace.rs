@@ -43,7 +43,7 @@ pub enum TraceEvent {
     Appended(IdSet),
     /// The store no longer knew how this write had ended.
     Forgotten(Attempt),
-    /// The driver gave a reader the log's entries in a page.
+    /// The driver gave a reader the entries in a page.
     Read {
         /// The page.
         page: Page,

@@ -31,7 +31,8 @@ impl Trim {
         Self { older_than: Some(age), ..Self::ALL }
     }
 
-    /// Does not stop at durable cursors. Their consumers get an error until they are reset.
+    /// Does not stop at durable cursors. After a trim, their consumers get an error until they are reset. After a
+    /// room's purge, they miss those events without one.
     pub const fn force(self) -> Self {
         Self { force: true, ..self }
     }

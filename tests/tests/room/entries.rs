@@ -8,6 +8,7 @@ on_both_stores!(
     a_cursor_gets_events_and_log_entries_in_one_order_at_any_page_size,
     the_stream_of_an_adopted_table_has_the_events_of_its_rooms_too,
     a_wait_for_a_cursor_lasts_until_it_has_the_event,
+    a_trim_passes_no_event_that_a_cursor_needs_and_deletes_none,
     no_reader_gets_the_events_of_a_room_that_is_being_deleted,
 );
 
@@ -69,6 +70,24 @@ async fn a_wait_for_a_cursor_lasts_until_it_has_the_event(site: Site) {
         cursor.ack(sent.id).await.unwrap();
         reader.wait_for_cursor("index", &token, PATIENCE).await.unwrap();
     });
+}
+
+async fn a_trim_passes_no_event_that_a_cursor_needs_and_deletes_none(site: Site) {
+    let room = site.process("").await.get_or_create("lobby").await.unwrap();
+    with_db!(&site, |db| {
+        let writer = db.writer("chat", "logger").await.unwrap();
+        writer.reader().cursor("index").await.unwrap().release().await.unwrap();
+        room.send(say("early")).await.unwrap();
+        writer.append("line").await.unwrap();
+        let late = room.send(say("late")).await.unwrap();
+        writer.reader().catch_up(PATIENCE).await.unwrap();
+
+        assert_eq!(writer.reader().trim(Trim::ALL).await.unwrap().entries, 0);
+        assert_eq!(drain(&db, "index").await.len(), 3);
+        assert_eq!(writer.reader().trim(Trim::ALL).await.unwrap().entries, 1);
+        assert_eq!(drain(&db, "new").await.iter().map(|entry| entry.id).collect::<Vec<_>>(), [late.id]);
+    });
+    assert_eq!(history(&room).await.len(), 2);
 }
 
 async fn no_reader_gets_the_events_of_a_room_that_is_being_deleted(site: Site) {

@@ -18,7 +18,7 @@ use crate::terminal::{self, json_line, printable};
 /// Print a stream's persisted entries in order: ID, writer and data, separated by tabs
 ///
 /// Control characters are escaped. Use --json to get the data exactly. For an adopted table, the writer is the
-/// table's name and the data is the row as JSON.
+/// table's name and the data is the row as JSON. For a room's event, they are the room's name and the event.
 #[derive(clap::Args)]
 pub struct Tail {
     #[command(flatten)]

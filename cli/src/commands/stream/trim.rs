@@ -34,7 +34,7 @@ pub struct HowFar {
     /// Delete entries of at least this age, such as 30d
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, group = "how_far")]
     older_than: Option<Duration>,
-    /// Go past cursors too; their consumers then get an error until they are reset
+    /// Go past cursors too; their consumers get an error after a trim, and miss the events after a purge
     #[arg(long)]
     force: bool,
 }

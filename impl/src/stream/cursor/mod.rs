@@ -44,7 +44,8 @@ pub struct Cursor<S: CursorStore> {
 
 impl<S: CursorStore> Reader<S> {
     /// Waits until the durable cursor `name` has no live holder, and takes it. So of several processes that
-    /// run one consumer, one works and the others stand by. A new cursor starts before the first entry.
+    /// run one consumer, one works and the others stand by. A new cursor starts at the beginning, or where the
+    /// stream was last trimmed.
     pub async fn cursor(&self, name: &str) -> Result<Cursor<S>> {
         let mut has_waited = false;
         loop {

@@ -24,9 +24,10 @@ pub struct Trimmed {
 
 impl<S: CursorStore> Reader<S> {
     /// Deletes persisted entries from the start of the stream, a thousand in each transaction. For an adopted
-    /// table it deletes your rows. The events of rooms stay until they are purged. It can be interrupted and run again.
+    /// table it deletes your rows. It can be interrupted and run again.
     ///
-    /// A reader that still needed them gets [`Refusal::Trimmed`](crate::Refusal::Trimmed).
+    /// A reader that still needed them gets [`Refusal::Trimmed`](crate::Refusal::Trimmed). The events of rooms stay
+    /// in their rooms, but those before the last deleted entry are no longer entries of the stream.
     ///
     /// ```
     /// # use plimsoll::Trim;
