@@ -18,10 +18,9 @@ use super::tables::Tables;
 use super::{Progress, Record, Resolver, Room, Settings, deletion, upkeep};
 use crate::ambient::unique_name;
 use crate::error::with_causes;
+use crate::store::room_events::MOST_EVENTS;
 use crate::store::script::{self, Scripted};
 use crate::{Error, Name, Plimsoll, Position, Result};
-
-const PAGE: usize = 256;
 
 /// A store that can hold rooms: `Sqlite` or `Postgres`.
 pub trait RoomStore: Scripted {}
@@ -125,7 +124,7 @@ impl Rooms {
                 let Some(page) = scan.plan(tables.node.wait_beyond(scan.position()).await?) else {
                     return Ok(Vec::new());
                 };
-                let (records, cut_at) = tables.page(page, PAGE).await?;
+                let (records, cut_at) = tables.page(page, MOST_EVENTS).await?;
                 scan.complete(page, cut_at);
                 Ok::<_, Error>(records)
             };

@@ -123,8 +123,9 @@ async fn has_it_all(db: &Plimsoll<impl RoomStore>, text: &str) {
     let history: Vec<_> =
         lobby.history(None, 9).await.unwrap().into_iter().map(|it| it.event.content).collect();
     assert_eq!(history, ["Hello", "Looms", "joined", "Engines"]);
-    assert_eq!(entries("chat").await.iter().filter(|line| line.contains(" lobby {")).count(), 4);
-    assert!(entries("chat").await.iter().all(|line| !line.contains("doomed")));
+    let events = entries("chat").await;
+    assert_eq!(events.iter().filter(|line| line.contains(" lobby {")).count(), 4);
+    assert!(events.iter().all(|line| !line.contains("doomed")));
     let state = lobby.state().await.unwrap();
     assert_eq!((state.len(), state.get("topic", "")), (2, Some("$fork")));
     assert_eq!(lobby.retention().await.unwrap(), Some(Trim::older_than(Duration::from_secs(10_000_000_000))));

@@ -21,7 +21,7 @@ mod marks;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod room_events;
+pub(crate) mod room_events;
 #[cfg(all(feature = "room", any(feature = "sqlite", feature = "postgres")))]
 pub(crate) mod script;
 #[cfg(feature = "sqlite")]

@@ -2,13 +2,18 @@
 //!
 //! This needs no feature, since another program may have put rooms on the stream.
 
-use plimsoll_spec::stream::Position;
+use plimsoll_spec::stream::{Id, Page, Position};
 
 use super::{Fetched, Limit};
 use crate::{Entry, Result};
 
 /// An event may have 64 KiB, and PostgreSQL sends every row that it is asked for.
-const MOST_EVENTS: usize = 256;
+pub const MOST_EVENTS: usize = 256;
+
+/// How far to read events. Those beyond a cut in the `others` belong to a later page.
+pub fn through(page: Page, others: &Fetched) -> Position {
+    others.cut_at.map_or(page.through, Id::position)
+}
 
 /// The limit for a page's events.
 pub fn limit(page: Limit) -> Limit {

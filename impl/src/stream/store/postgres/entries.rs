@@ -70,7 +70,8 @@ pub async fn fetch(connections: &Connections, stream: &Stream, page: Page, limit
     let read = "SELECT * FROM (SELECT id, (SELECT name FROM plimsoll.rooms WHERE key = room) AS name, json
                                FROM plimsoll.room_events WHERE stream = $1 AND id > $2 AND id <= $3) events
                 WHERE name IS NOT NULL ORDER BY id LIMIT $4";
-    let read = statement!(read, stream.key, page.after, page.through, room_events::limit(limit).entries);
+    let through = room_events::through(page, &fetched);
+    let read = statement!(read, stream.key, page.after, through, room_events::limit(limit).entries);
     let event = |row: &Row| {
         Ok(Entry::new(row.column(0)?, row.column(1)?, Incarnation::UNKNOWN, row.column::<String>(2)?.into()))
     };

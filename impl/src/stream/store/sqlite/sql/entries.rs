@@ -64,7 +64,8 @@ impl StreamRow<'_> {
              WHERE e.stream = ? AND id > ? AND id <= ? ORDER BY id",
         )?;
         let event = |row: &Row| Ok(Entry::new(id(row, 0)?, name(row, 1)?, Incarnation::UNKNOWN, row.get(2)?));
-        let events = statement.query_and_then([self.key, page.after.get(), page.through.get()], event)?;
+        let through = room_events::through(page, &others);
+        let events = statement.query_and_then([self.key, page.after.get(), through.get()], event)?;
         room_events::merge(others, events, limit)
     }
 
