@@ -2,11 +2,15 @@
 #![allow(missing_docs, reason = "the names say it")]
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
+use plimsoll::rusqlite::Connection;
 use plimsoll_servers::PATIENCE;
 use serde_json::Value;
 
@@ -26,7 +30,7 @@ impl Shell {
         Self(tempfile::tempdir().unwrap(), program)
     }
 
-    pub fn path(&self, name: &str) -> std::path::PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
@@ -101,9 +105,9 @@ impl Running {
     /// The next line that is `wanted`.
     #[track_caller]
     pub fn until(&mut self, wanted: impl Fn(&str) -> bool) -> String {
-        let deadline = std::time::Instant::now() + PATIENCE;
+        let deadline = Instant::now() + PATIENCE;
         loop {
-            let left = deadline.saturating_duration_since(std::time::Instant::now());
+            let left = deadline.saturating_duration_since(Instant::now());
             assert!(!left.is_zero(), "the line never came");
             let line = self.lines.recv_timeout(left).expect("the line never came");
             self.printed.push(line.clone());
@@ -121,13 +125,32 @@ impl Running {
         kill(self.pid(), signal).unwrap();
     }
 
+    /// Returns once it stands still. `SIGCONT` resumes it.
+    pub fn pause(&self) {
+        self.signal(Signal::SIGSTOP);
+        waitpid(self.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
+    }
+
+    /// Paused inside a transaction, it would block every other writer of `sqlite`. So this has the write lock meanwhile.
+    pub fn pause_between_writes(&self, sqlite: &Path) {
+        let (sql, began) = (Connection::open(sqlite).unwrap(), Instant::now());
+        // SQLite's own waiting backs off, and would seldom find the gap between a busy writer's transactions.
+        sql.busy_timeout(Duration::ZERO).unwrap();
+        while let Err(error) = sql.execute_batch("BEGIN IMMEDIATE") {
+            assert!(began.elapsed() < PATIENCE, "{error}");
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        self.pause();
+        sql.execute_batch("ROLLBACK").unwrap();
+    }
+
     /// Closes its input, waits for its end, and returns its exit code and all that it printed.
     pub fn finish(mut self) -> (Option<i32>, Vec<String>) {
         drop(self.child.stdin.take());
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         while self.child.try_wait().unwrap().is_none() {
             assert!(began.elapsed() < 2 * PATIENCE, "the process never ended");
-            std::thread::sleep(std::time::Duration::from_millis(5));
+            std::thread::sleep(Duration::from_millis(5));
         }
         let code = self.child.wait().unwrap().code();
         (code, std::mem::take(&mut self.printed).into_iter().chain(self.lines.iter()).collect())

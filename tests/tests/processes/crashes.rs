@@ -1,7 +1,6 @@
 //! Four writers and a reader, while writers are killed and paused. The verdict comes from the
 //! acknowledgements and the table, not from anyone's position.
 
-use nix::sys::wait::{WaitPidFlag, waitpid};
 use plimsoll::rusqlite::Connection;
 
 use super::*;
@@ -45,16 +44,9 @@ fn every_acknowledged_entry_is_read_once_and_in_order() {
 
     shell.run("check-trace store.db traces").ok();
 
-    // Pausing it inside a transaction would block everyone, so the test has the write lock meanwhile.
-    let (sleeper, sql) = (&mut writers[0], Connection::open(shell.path("store.db")).unwrap());
+    let sleeper = &mut writers[0];
     let held = hold(sleeper);
-    sql.busy_timeout(Duration::ZERO).unwrap();
-    while sql.execute_batch("BEGIN IMMEDIATE").is_err() {
-        std::thread::sleep(Duration::from_micros(200));
-    }
-    sleeper.signal(Signal::SIGSTOP);
-    waitpid(sleeper.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
-    sql.execute_batch("ROLLBACK").unwrap();
+    sleeper.pause_between_writes(&shell.path("store.db"));
     reader.until(|entry| id_of(entry) > held);
     void.push(held);
     sleeper.signal(Signal::SIGCONT);
@@ -73,6 +65,7 @@ fn every_acknowledged_entry_is_read_once_and_in_order() {
 
     let entry = |line: Value| format!("{} {}", line["id"], line["data"].as_str().unwrap());
     let read: Vec<_> = json_lines(&reader.finish().1.join("\n")).into_iter().map(entry).collect();
+    let sql = Connection::open(shell.path("store.db")).unwrap();
     let mut table =
         sql.prepare("SELECT id || ' ' || CAST(data AS TEXT) FROM plimsoll_log ORDER BY id").unwrap();
     let table: Vec<String> = table.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
@@ -83,4 +76,18 @@ fn every_acknowledged_entry_is_read_once_and_in_order() {
     assert!(void.iter().all(|id| table.iter().all(|row| !row.starts_with(&format!("{id} ")))));
 
     assert!(shell.run("check-trace store.db traces").ok().lines().count() >= 13);
+}
+
+#[test]
+fn a_writer_that_is_paused_between_its_writes_blocks_nobody() {
+    let shell = Shell::new(PLIMSOLL);
+    let mut writer = shell.start(env!("CARGO_BIN_EXE_test-writer"), "store.db traces busy 60");
+    writer.until(is_ack);
+    let sql = Connection::open(shell.path("store.db")).unwrap();
+    for _ in 0..30 {
+        writer.pause_between_writes(&shell.path("store.db"));
+        sql.execute_batch("BEGIN IMMEDIATE; ROLLBACK").unwrap();
+        writer.signal(Signal::SIGCONT);
+        writer.until(is_ack);
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::*;
 
-fn operate(store: &str) {
+fn operate(store: &str, pause: impl Fn(&Shell, &Running)) {
     let shell = Shell::new(PLIMSOLL);
     let run = |arguments: &str| shell.run(&arguments.replace('@', &format!("{store} orders")));
     assert_eq!(shell.pipe("a\nb\nc\nd\n", &format!("append {store} orders --writer w")).ok(), "2\n3\n4\n5\n");
@@ -43,11 +43,11 @@ fn operate(store: &str) {
     let status = shell.run(&format!("status {store}")).ok();
     assert_eq!(status, "stream \"orders\": persisted upto 101, sequence at 101, trimmed through 4\n");
 
-    let mut holder = shell.start(PLIMSOLL, &format!("tail {store} orders --follow --cursor c --lease 1s"));
+    let mut holder = shell.start(PLIMSOLL, &format!("tail {store} orders --follow --cursor c"));
     holder.until(|line| line.starts_with("101"));
     run("tail @ --cursor c").fails_with("has a live holder");
     let mut standby = shell.start(PLIMSOLL, &format!("tail {store} orders --follow --cursor c"));
-    holder.signal(Signal::SIGSTOP);
+    pause(&shell, &holder);
     shell.pipe("g\n", &format!("append {store} orders --writer w")).ok();
     assert_eq!(standby.until(|_| true), "102\tw\tg");
     holder.signal(Signal::SIGCONT);
@@ -56,13 +56,13 @@ fn operate(store: &str) {
 
 #[test]
 fn an_operator_trims_resets_evicts_and_begins_a_history_on_sqlite() {
-    operate("s.db");
+    operate("s.db", |shell, holder| holder.pause_between_writes(&shell.path("s.db")));
 }
 
 #[test]
 #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
 fn an_operator_does_the_same_on_postgres() {
-    operate(&PostgresServer::start().url());
+    operate(&PostgresServer::start().url(), |_, holder| holder.pause());
 }
 
 #[test]
