@@ -156,8 +156,9 @@ impl Room {
     }
 
     /// Stores `trim` with the room, or with `None` removes it. Every process then [purges](Self::purge) the room by
-    /// it: when it opens the rooms, and [once a minute](super::Settings::upkeep_seconds). An expired message can be
-    /// read until then. The latest event and all state events never expire.
+    /// it in the background: soon after it opens the rooms, and then once a minute, unless
+    /// [`upkeep_seconds`](super::Settings::upkeep_seconds) is 0. An expired message can be read until then, so a
+    /// short-lived program should call `purge` itself. The latest event and all state events never expire.
     ///
     /// ```
     /// # use std::time::Duration; use plimsoll::{Trim, room::*};
