@@ -253,6 +253,7 @@ async fn what_is_from_the_future_is_refused<S: CursorStore>(one: Plimsoll<S>, ot
         reader.subscribe(future).next().await.unwrap().map(drop),
         reader.wait_for(&Token::new(receipt.token().history(), future, []), PATIENCE).await.map(drop),
         reader.cursor("c").await.map(drop),
+        one.reset_cursor("orders", "c", Some(future)).await.map(drop),
     ] {
         assert!(matches!(refused, Err(Error::Refused(Refusal::FromTheFuture { .. }))), "{refused:?}");
     }

@@ -59,7 +59,9 @@ impl<S: CursorStore> Plimsoll<S> {
         // Unlike opening a reader, this creates no stream.
         self.store.roster(&name).await?;
         if let Some(position) = position {
-            self.reader(stream).await?.require_persisted(&cursor, position).await?;
+            let (reader, state) = (self.reader(stream).await?, self.store.cursor(&name, &cursor).await?);
+            reader.require_persisted(&cursor, state.position(), position).await?;
+            reader.check_issued(position).await?;
         }
         loop {
             let state = self.store.cursor(&name, &cursor).await?;

@@ -28,11 +28,6 @@ impl Metrics {
     }
 }
 
-/// A node with these options would poll after ten minutes.
-fn never_polling() -> Options {
-    Options::default().lease(Duration::from_secs(3600)).poll_interval(Duration::from_secs(600))
-}
-
 /// What a bus must count and drop, and the reason for each.
 fn rubbish(receipt: &Receipt) -> [(String, &'static str); 6] {
     let claim = |history: u64, seen| {

@@ -4,6 +4,7 @@
 
 mod adoption;
 mod buses;
+mod cursor_ahead;
 mod fence;
 mod history;
 mod own_tables;
@@ -30,6 +31,11 @@ async fn open_with(url: &str, options: Options) -> Plimsoll<Postgres> {
 
 async fn open(url: &str) -> Plimsoll<Postgres> {
     open_with(url, Options::default()).await
+}
+
+/// A node with these options would poll after ten minutes.
+fn never_polling() -> Options {
+    Options::default().lease(Duration::from_secs(3600)).poll_interval(Duration::from_secs(600))
 }
 
 /// A server whose table `orders` is the stream `orders`.

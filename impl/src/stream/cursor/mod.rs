@@ -78,8 +78,7 @@ impl<S: CursorStore> Reader<S> {
         let passed = async {
             let mut pause = Duration::from_millis(1);
             loop {
-                let state = store.cursor(stream, &name).await?;
-                let scan = Scan::after(state.bookmark.map_or(state.trimmed, |bookmark| bookmark.position));
+                let scan = Scan::after(store.cursor(stream, &name).await?.position());
                 let Some(rest) = scan.plan(token.latest()) else { return Ok(()) };
                 // A token may end in a gap, which a consumer that acknowledges entries never passes.
                 let next = store.entries(stream, rest, Limit::new(1, 1)).await?;
@@ -94,11 +93,18 @@ impl<S: CursorStore> Reader<S> {
         passed.map_err(|_| Error::CursorBehind { name: name.clone(), waited: timeout })?
     }
 
-    /// Entries could still appear behind a cursor that is beyond persisted upto.
-    pub(super) async fn require_persisted(&self, cursor: &Name, position: Position) -> Result<()> {
+    /// Entries could still appear behind a cursor that is beyond persisted upto. Where it `stands` was persisted for
+    /// the node that moved it there, and this node may not know that until a dead writer is evicted.
+    pub(super) async fn require_persisted(
+        &self,
+        cursor: &Name,
+        stands: Position,
+        position: Position,
+    ) -> Result<()> {
         self.scan(position)?;
         let is_beyond = |upto| Scan::after(upto).plan(position).is_some();
-        if is_beyond(self.upto())
+        if is_beyond(stands)
+            && is_beyond(self.upto())
             && is_beyond(Box::pin(self.catch_up(self.driver.options.poll_interval * 25)).await?)
         {
             return Err(Error::Invalid(format!(
@@ -173,10 +179,10 @@ impl<S: CursorStore> Cursor<S> {
 
     /// Durably acknowledges everything at or before `position`. The cursor never moves back.
     ///
-    /// A position beyond persisted upto is refused, because entries could still appear behind it.
+    /// A move forward beyond persisted upto is refused, because entries could still appear behind it.
     pub async fn ack(&self, position: impl Into<Position>) -> Result<()> {
         let position = position.into();
-        self.tenure.reader.require_persisted(&self.tenure.name, position).await?;
+        self.tenure.reader.require_persisted(&self.tenure.name, self.position(), position).await?;
         self.tenure.pass(position).await
     }
 

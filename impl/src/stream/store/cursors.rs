@@ -94,6 +94,11 @@ impl CursorState {
     pub const fn new(bookmark: Option<Bookmark>, trimmed: Position, now: Millis) -> Self {
         Self { bookmark, trimmed, now }
     }
+
+    /// Where the cursor stands, or would start.
+    pub(crate) fn position(&self) -> Position {
+        self.bookmark.map_or(self.trimmed, |bookmark| bookmark.position)
+    }
 }
 
 /// The answer to [`CursorStore::oldest`].
