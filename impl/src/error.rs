@@ -146,10 +146,13 @@ pub enum Error {
     #[error("{0}")]
     Unavailable(String),
 
-    /// There is no connection to the database, so nothing was sent. A refused login is among the causes: it can pass, as
-    /// while a password is being changed, so a running node tries again.
+    /// There is no connection to the database, so nothing was sent.
     #[error("cannot reach the database")]
     Unreachable(#[source] BoxError),
+
+    /// The database refused a login or a statement, for a reason that waiting is not known to cure.
+    #[error("the database refused")]
+    Rejected(#[source] BoxError),
 
     /// A token or a position does not fit the stream, or the store contradicts what it said before.
     #[error(transparent)]
@@ -159,7 +162,7 @@ pub enum Error {
     #[error("the stream has used up its IDs")]
     Exhausted,
 
-    /// Your transaction returned this error, or ended itself.
+    /// Your transaction or query returned this error, or ended itself.
     #[error("the transaction was rolled back")]
     RolledBack(#[source] BoxError),
 
@@ -177,11 +180,14 @@ pub enum Error {
         reason: String,
     },
 
-    /// The store's file was deleted, moved or replaced while it was open.
-    #[error("the store's file was deleted, moved or replaced while it was open")]
+    /// The store's file, or its `-wal` or `-shm`, was deleted, moved or replaced while it was open.
+    #[error(
+        "the store's file, or its -wal or -shm, was deleted, moved or replaced while it was open; stop every process that \
+         uses it; to restore a backup, then delete the -wal and -shm and copy it again"
+    )]
     FileGone,
 
-    /// A later release has migrated the store.
+    /// A later release has migrated the store to a schema that this one cannot use.
     #[error("the store has schema version {found}, and this release knows up to {known}; upgrade plimsoll")]
     #[non_exhaustive]
     NewerSchema {
@@ -207,7 +213,7 @@ pub enum Error {
     #[error("cannot record a trace in {0:?}")]
     Trace(PathBuf, #[source] std::io::Error),
 
-    /// The store failed in some other way.
+    /// The store failed in a way that may pass, such as a broken connection.
     #[error("the store failed")]
     Store(#[source] BoxError),
 }
@@ -218,13 +224,13 @@ impl Error {
         Self::Store(cause.into())
     }
 
-    /// Whether trying again is pointless until someone steps in. For [`RolledBack`](Self::RolledBack) only you can
-    /// tell, and it says no. After [`CursorLost`](Self::CursorLost), trying again means opening the cursor anew.
+    /// Whether trying again is pointless until someone steps in. That is so unless the cause is known to pass,
+    /// and so for your own errors too. After [`CursorLost`](Self::CursorLost), trying again means opening the cursor anew.
     pub fn is_lasting(&self) -> bool {
         match self {
             Self::OutcomeUnknown(cause) => cause.is_lasting(),
             Self::Store(_) | Self::Unreachable(_) | Self::Locked(_) | Self::DiskFull => false,
-            Self::Conflict(_) | Self::Timeout(_) | Self::Evicted | Self::RolledBack(_) => false,
+            Self::Conflict(_) | Self::Timeout(_) | Self::Evicted => false,
             Self::NameInUse { .. } | Self::CursorHeld { .. } | Self::CursorLost(_) => false,
             Self::RoomBusy(_) | Self::BeingDeleted(_) => false,
             Self::Unavailable(_) | Self::CursorBehind { .. } => false,
@@ -240,6 +246,7 @@ impl Error {
             Self::Unavailable(ref problem) => Self::Unavailable(problem.clone()),
             Self::Refused(ref refusal) => Self::Refused(refusal.clone()),
             Self::Unreachable(ref cause) => Self::Unreachable(with_causes(&**cause).into()),
+            Self::Rejected(ref cause) => Self::Rejected(with_causes(&**cause).into()),
             Self::OutcomeUnknown(ref cause) => Self::OutcomeUnknown(Box::new(cause.copy())),
             Self::Store(ref cause) => Self::store(with_causes(&**cause)),
             Self::NameInUse { ref name, remaining } => Self::NameInUse { name: name.clone(), remaining },
@@ -253,6 +260,7 @@ impl Error {
             Self::Exhausted => Self::Exhausted,
             Self::FileGone => Self::FileGone,
             Self::DiskFull => Self::DiskFull,
+            ref other if other.is_lasting() => Self::Rejected(with_causes(other).into()),
             ref other => Self::store(with_causes(other)),
         }
     }
@@ -272,7 +280,7 @@ impl From<RosterError> for Error {
     fn from(error: RosterError) -> Self {
         match error {
             RosterError::NameInUse { name, remaining } => Self::NameInUse { name, remaining },
-            other => Self::store(other),
+            other => Self::Rejected(other.into()),
         }
     }
 }

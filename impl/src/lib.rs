@@ -61,7 +61,7 @@ mod stream;
 
 pub use futures_util::StreamExt;
 pub use plimsoll_spec::stream::{
-    Direction, Id, IdSet, Incarnation, InvalidToken, Position, Positions, Refusal, Span, Token, Trim,
+    Direction, Id, IdSet, Incarnation, InvalidToken, Position, Positions, Refusal, Span, Start, Token, Trim,
 };
 pub use plimsoll_spec::{InvalidName, Name};
 #[cfg(feature = "sqlite")]
@@ -81,6 +81,6 @@ pub use self::stream::store::sqlite::{Sqlite, SqliteOptions, open};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::stream::store::table::Table;
 pub use self::stream::{
-    Batch, Blocker, Cursor, CursorStatus, Entries, Entry, Keys, MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE, Parked,
+    Acknowledgement, Batch, Blocker, Cursor, CursorStatus, Entries, Entry, Keys, MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE, Parked,
     Reader, Receipt, Relay, Reservation, StreamStatus, Trimmed, Writer, WriterStatus, bus, store,
 };

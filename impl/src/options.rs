@@ -8,7 +8,9 @@ use std::time::Duration;
 use crate::bus::Bus;
 use crate::{Error, Result};
 
-/// Settings for [`Plimsoll::with_options`](crate::Plimsoll::with_options). None of them affects safety.
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Settings for [`Plimsoll::with_options`](crate::Plimsoll::with_options). None of them can lose an entry.
 ///
 /// ```
 /// use std::time::Duration;
@@ -28,6 +30,7 @@ pub struct Options {
     pub(crate) poll_interval: Duration,
     pub(crate) page_entries: usize,
     pub(crate) hold_limit: Option<Duration>,
+    pub(crate) key_lifetime: Duration,
     pub(crate) bus: Option<Arc<dyn Bus>>,
     pub(crate) trace: Option<PathBuf>,
 }
@@ -39,6 +42,7 @@ impl Default for Options {
             poll_interval: Duration::from_millis(20),
             page_entries: 4096,
             hold_limit: None,
+            key_lifetime: 7 * DAY,
             bus: None,
             trace: None,
         }
@@ -72,6 +76,12 @@ impl Options {
         Self { hold_limit: Some(hold_limit), ..self }
     }
 
+    /// How long an [idempotency key](crate::Keys::idempotency), or the transaction of a send to a room, outlasts a trim or a
+    /// purge. It counts from the write. The default is 7 days, and the most is 100 years.
+    pub fn key_lifetime(self, key_lifetime: Duration) -> Self {
+        Self { key_lifetime, ..self }
+    }
+
     /// How announcements travel. The default is the store's own bus: LISTEN/NOTIFY on PostgreSQL, and a
     /// [`LocalBus`](crate::bus::LocalBus) on SQLite. With a `LocalBus`, other processes rely on polling.
     pub fn bus(self, bus: impl Bus) -> Self {
@@ -86,7 +96,7 @@ impl Options {
 
     /// Whether these settings make sense together. Call it to find out before you create a store.
     pub fn validate(&self) -> Result<()> {
-        let (least, most) = (self.poll_interval.saturating_mul(5), Duration::from_secs(24 * 60 * 60));
+        let (least, most) = (self.poll_interval.saturating_mul(5), DAY);
         let problem = if self.poll_interval < Duration::from_millis(1) {
             "the poll interval must be at least 1 ms".to_owned()
         } else if !(least..=most).contains(&self.lease) {
@@ -98,6 +108,8 @@ impl Options {
             "a page must hold at least one entry".to_owned()
         } else if self.hold_limit.is_some_and(|limit| limit < self.poll_interval) {
             "the hold limit must be at least one poll interval".to_owned()
+        } else if self.key_lifetime > 36_525 * DAY {
+            "the lifetime of a key must be at most 100 years".to_owned()
         } else {
             return Ok(());
         };
@@ -112,6 +124,7 @@ impl fmt::Debug for Options {
             .field("poll_interval", &self.poll_interval)
             .field("page_entries", &self.page_entries)
             .field("hold_limit", &self.hold_limit)
+            .field("key_lifetime", &self.key_lifetime)
             .field("trace", &self.trace)
             .finish_non_exhaustive()
     }

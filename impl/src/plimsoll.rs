@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, History, Roster};
@@ -30,6 +31,8 @@ pub struct Plimsoll<S> {
     pub(crate) options: Arc<Options>,
     pub(crate) bus: Arc<dyn Bus>,
     pub(crate) first_tick: Instant,
+    /// Clones share it, and no other handle in this process has it.
+    pub(crate) number: u64,
 }
 
 impl<S: Store> Plimsoll<S> {
@@ -87,7 +90,9 @@ impl<S: Store> Plimsoll<S> {
     fn assemble(store: S, options: Options) -> Self {
         let bus =
             options.bus.clone().or_else(|| store.bus()).unwrap_or_else(|| Arc::new(LocalBus::default()));
-        Self { store: Arc::new(store), options: Arc::new(options), bus, first_tick: Instant::now() }
+        static HANDLES: AtomicU64 = AtomicU64::new(0);
+        let (first_tick, number) = (Instant::now(), HANDLES.fetch_add(1, Relaxed));
+        Self { store: Arc::new(store), options: Arc::new(options), bus, first_tick, number }
     }
 
     async fn open_stream(&self, stream: &str, direction: Direction) -> Result<(Name, Roster)> {
@@ -101,7 +106,7 @@ impl<S: Store> Plimsoll<S> {
 impl<S> Clone for Plimsoll<S> {
     fn clone(&self) -> Self {
         let (store, options, bus) = (self.store.clone(), self.options.clone(), self.bus.clone());
-        Self { store, options, bus, first_tick: self.first_tick }
+        Self { store, options, bus, first_tick: self.first_tick, number: self.number }
     }
 }
 

@@ -10,18 +10,28 @@ use super::sequencer::patiently;
 use super::tables::deletion::Grave;
 use super::tables::{RoomTables, Tables};
 use super::upkeep::{Show, rest_after};
-use crate::{Error, Result};
+use crate::{Error, Result, Trim};
 
-/// How long a tombstone gives way to guarded jobs, before it ends their backends.
+/// How long a tombstone gives way to running consumers, and then to guarded jobs before it ends their backends.
 const GRACE: Duration = Duration::from_secs(5);
 const FIRST_BATCH: u32 = 500;
 
 pub(super) async fn bury(room: &RoomTables) -> Result<()> {
     // A user's table that has gone would stop the sweep half-way.
     room.all.targets().await?;
+    wait_for_consumers(room).await?;
     let (summary, began) = (room.summary().await?, Instant::now());
     let expected = summary.head.last.0 - summary.horizon.0.0 + 4 * summary.head.last_group.0;
     patiently(room, || room.bury(expected, began.elapsed() > GRACE)).await
+}
+
+/// A consumer that loses events stops until it is reset. One that is only a moment behind is spared that.
+async fn wait_for_consumers(room: &RoomTables) -> Result<()> {
+    let (Some(last), began) = (room.last_id().await?, Instant::now()) else { return Ok(()) };
+    while began.elapsed() < GRACE && !Trim::may_take(last, false, room.all.node.held_cursors().await?) {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Ok(())
 }
 
 /// Returns how many rows the room had.

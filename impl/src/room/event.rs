@@ -179,6 +179,13 @@ impl Event {
         Some(Key::new(&self.kind, self.state_key.as_ref()?))
     }
 
+    /// Of all that [`says_the_same_as`](Self::says_the_same_as) compares. It is stored, so it must never change.
+    pub(super) fn digest(&self) -> String {
+        let mut said = serde_json::json!([self.kind, self.state_key, self.content]);
+        said.sort_all_objects();
+        hex::encode(&Sha256::digest(said.to_string())[..16])
+    }
+
     pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
         (&self.kind, &self.state_key, &self.content) == (&other.kind, &other.state_key, &other.content)
     }

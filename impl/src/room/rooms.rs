@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use plimsoll_spec::stream::Scan;
+use plimsoll_spec::stream::{Scan, Told};
 use serde::Serialize;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -99,7 +99,8 @@ impl Rooms {
     }
 
     /// The events of all rooms beyond `after`, in ID order, now and as they are persisted. It never ends, and after an
-    /// error it tries the same page again. Events that are purged or deleted by then are left out.
+    /// error it tries the same page again. Events that had been purged or deleted before its first page are left out. If
+    /// it loses any later, it says so once with [`Refusal::Trimmed`](crate::Refusal::Trimmed).
     ///
     /// A durable cursor can keep the place, and then holds purges back.
     ///
@@ -119,16 +120,18 @@ impl Rooms {
     /// # Ok(()) }
     /// ```
     pub fn subscribe(&self, after: Position) -> BoxStream<'static, Result<Record>> {
-        let pages = stream::unfold((self.tables.clone(), Scan::after(after)), async |(tables, mut scan)| {
+        let start = (self.tables.clone(), Scan::after(after), None);
+        let pages = stream::unfold(start, async |(tables, mut scan, mut told)| {
             let page = async {
                 let Some(page) = scan.plan(tables.node.wait_beyond(scan.position()).await?) else {
                     return Ok(Vec::new());
                 };
-                let (records, cut_at) = tables.page(page, MOST_EVENTS).await?;
-                scan.complete(page, cut_at);
+                let (records, stopped_at, removals) = tables.page(page, MOST_EVENTS).await?;
+                Told::tell_once(&mut told, page.after, &removals)?;
+                scan.complete(page, stopped_at);
                 Ok::<_, Error>(records)
             };
-            Some((page.await.map(|records| stream::iter(records).map(Ok)), (tables, scan)))
+            Some((page.await.map(|records| stream::iter(records).map(Ok)), (tables, scan, told)))
         });
         pages.try_flatten().boxed()
     }
@@ -137,6 +140,9 @@ impl Rooms {
     ///
     /// One short transaction makes it gone for everyone. Batches then clear its rows. If this call is cut short, any
     /// process's upkeep finishes them.
+    ///
+    /// Consumers that hold a cursor get five seconds to read its last events. One that has not gets
+    /// [`Refusal::Trimmed`](crate::Refusal::Trimmed) until its cursor is reset.
     pub async fn delete(&self, name: &str, mut progress: impl FnMut(Progress) + Send) -> Result<u64> {
         let name = name.parse()?;
         let room = self.tables.find(&name).await?;

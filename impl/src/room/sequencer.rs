@@ -140,7 +140,7 @@ impl Sequencer {
             Work::Send(event, Some(_)) => Some(event.event_id.clone()),
             _ => None,
         });
-        turn.look_up(retried.collect()).await?;
+        turn.look_up_sends(retried.collect()).await?;
 
         let (mut outcomes, started) = (Vec::new(), Instant::now());
         while !jobs.is_empty() && (outcomes.is_empty() || started.elapsed() < LONGEST_BUILD) {
@@ -150,7 +150,7 @@ impl Sequencer {
             let drafts = join_all(wave.iter_mut().map(|job| job.draft(room, &state))).await;
             if builders > 0 {
                 let retried = drafts.iter().flatten().filter(|(_, transaction)| transaction.is_some());
-                turn.look_up(retried.map(|(event, _)| event.event_id.clone()).collect()).await?;
+                turn.look_up_sends(retried.map(|(event, _)| event.event_id.clone()).collect()).await?;
             }
             for draft in drafts {
                 outcomes.push(match draft {

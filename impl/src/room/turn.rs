@@ -13,6 +13,7 @@ use super::resolver::Resolution;
 use super::state::{Head, Key, Reference, Rolling, Unstored};
 use super::tables::RoomTables;
 use super::tables::events::NewEvent;
+use super::tables::removals::Purged;
 use super::{Event, Sent, State};
 use crate::ambient::now;
 use crate::store::script::conflict;
@@ -43,6 +44,8 @@ pub struct Turn<'a> {
     unstored: Unstored,
     /// The events that were looked up or added.
     known: HashMap<String, Known>,
+    /// The retried sends whose first try has been purged.
+    purged: HashMap<String, Purged>,
     resolved: Vec<(BTreeSet<Group>, Group)>,
 }
 
@@ -101,9 +104,9 @@ impl Memory {
 
 impl<'a> Turn<'a> {
     pub fn new(room: &'a RoomTables, resolution: &'a Resolution, memory: Memory) -> Self {
-        let (commit, (events, unstored, known, resolved)) =
+        let (commit, (events, unstored, known, purged, resolved)) =
             (Commit::on(memory.head.clone(), memory.hop_limit), Default::default());
-        Self { room, resolution, memory, commit, events, unstored, known, resolved }
+        Self { room, resolution, memory, commit, events, unstored, known, purged, resolved }
     }
 
     pub fn base(&self) -> Base {
@@ -128,6 +131,14 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
+    /// Looks for the first tries of sends. A purge moves one in a single transaction, so it is found in one of the two places.
+    pub async fn look_up_sends(&mut self, mut ids: Vec<String>) -> Result<()> {
+        self.look_up(ids.clone()).await?;
+        ids.retain(|id| !self.known.contains_key(id));
+        self.purged.extend(self.room.purged(ids).await?);
+        Ok(())
+    }
+
     /// Adds a local event. A repeat of `transaction` must say the same. The inner error refuses this event alone.
     pub async fn send(
         &mut self,
@@ -135,6 +146,12 @@ impl<'a> Turn<'a> {
         transaction: Option<Name>,
         base: &Base,
     ) -> Result<Result<Outcome>> {
+        if let Some(first) = self.purged.get(&event.event_id) {
+            return Ok(match transaction.filter(|_| first.digest != event.digest()) {
+                Some(transaction) => Err(Error::KeyReused(transaction)),
+                None => Ok(Outcome { slot: Slot::Stored(first.id), event_id: event.event_id, is_repeat: true }),
+            });
+        }
         let Some(&Known { slot, number, .. }) = self.known.get(&event.event_id) else {
             return Ok(self.follow(event, base));
         };

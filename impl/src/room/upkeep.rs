@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use plimsoll_spec::room::{Fate, Forest, Group, Horizon, Number, Plan, Unused};
-use plimsoll_spec::stream::Trim;
+use plimsoll_spec::room::{Fate, Forest, Group, Horizon, Plan, Unused};
+use plimsoll_spec::stream::{Millis, Trim};
 use serde::Serialize;
 use tokio::time::Instant;
 
 use super::sequencer::{PATIENCE, patiently, turn_for};
 use super::state::{Key, Reference};
+use super::tables::events::Aged;
 use super::tables::{Chore, RoomTables};
 use crate::{Error, Name, Result};
 
@@ -85,38 +86,47 @@ pub(super) async fn routine(room: &RoomTables) -> Result<()> {
 
 /// Returns how many events it deleted, and the cursor that stopped it.
 async fn expire(room: &RoomTables, trim: Trim, show: Show<'_>) -> Result<(u64, Option<Name>)> {
-    let (summary, (upto, stream)) = (room.summary().await?, room.all.node.survey().await?);
+    let (summary, (upto, mut stream)) = (room.summary().await?, room.all.node.survey().await?);
     let (head, mut horizon, mut after, mut count) = (summary.head, summary.horizon, summary.settled, 0);
+    let mut last_success = Instant::now();
+    patiently(room, || room.forget_purged()).await?;
     loop {
         show(Progress { doing: "expiring events", done: after.0, total: head.last.0 });
         let mut events = room.oldest(after, EVENTS_AT_ONCE).await?;
         // The head that was read knows nothing of later tips.
         events.retain(|event| event.place.number <= head.last);
-        let young = events.iter().filter(|event| !horizon.covers(event.place.number));
-        let in_reach = young.take_while(|event| event.place.id.position() <= trim.reach(upto));
-        let times: Vec<_> = in_reach.map(|event| (event.place.id, Some(event.stored_at))).collect();
+        // An event that expired as a tip is still there, and a cursor that is new since then keeps it too.
+        let in_reach = events.iter().take_while(|event| {
+            horizon.covers(event.place.number) || event.place.id.position() <= trim.reach(upto)
+        });
+        let stored_at = |event: &Aged| if horizon.covers(event.place.number) { Millis::new(0) } else { event.stored_at };
+        let times: Vec<_> = in_reach.map(|event| (event.place.id, Some(stored_at(event)))).collect();
         let (last, cursor) = trim.cut(&times, &stream.cursors, stream.now);
-        if let Some(last) = events.iter().find(|event| Some(event.place.id) == last) {
-            horizon = Horizon(last.place.number);
-        }
+        events.retain(|event| Some(event.place.id) <= last);
+        let Some(last) = events.last().map(|event| event.place.number) else { return Ok((count, cursor.cloned())) };
 
-        let with_fate = |fate| -> Vec<Number> {
+        let reached = Horizon(last.max(horizon.0));
+        let with_fate = |fate| -> Vec<&Aged> {
             let attached = events.iter().filter(|event| event.place.state.is_some());
-            attached
-                .filter(|event| horizon.fate(&head, event.place.number, event.is_state) == fate)
-                .map(|event| event.place.number)
-                .collect()
+            attached.filter(|event| reached.fate(&head, event.place.number, event.is_state) == fate).collect()
         };
         let (deleted, detached) = (with_fate(Fate::Deleted), with_fate(Fate::Detached));
-        after = events.last().map_or(after, |event| event.place.number);
         if !deleted.is_empty() || !detached.is_empty() {
             let started = Instant::now();
-            patiently(room, || room.expire(horizon, horizon.settled(&head).min(after), &deleted, &detached))
-                .await?;
-            count += deleted.len() as u64;
+            match room.expire(reached, reached.settled(&head).min(last), &deleted, &detached, trim.force).await {
+                // It may have met a cursor that is new, or was reset.
+                Err(Error::Conflict(_)) if last_success.elapsed() < PATIENCE => {
+                    stream = room.all.node.survey().await?.1;
+                    continue;
+                }
+                Err(Error::Conflict(_)) => return Err(Error::RoomBusy(room.name.clone())),
+                result => result?,
+            }
+            (count, last_success) = (count + deleted.len() as u64, Instant::now());
             rest_after(started).await;
         }
-        if events.len() < EVENTS_AT_ONCE || !horizon.covers(after) {
+        (horizon, after) = (reached, last);
+        if events.len() < EVENTS_AT_ONCE {
             return Ok((count, cursor.cloned()));
         }
     }

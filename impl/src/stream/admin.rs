@@ -28,10 +28,10 @@ impl<S: Store> Plimsoll<S> {
         Ok(())
     }
 
-    /// Goes on after a restore or a failover that lost commits. It fences every writer, makes every earlier
-    /// token invalid, and moves the sequence to `beyond` if it is not there yet. Entries and cursors stay.
+    /// Fences every writer, makes every earlier token invalid, and moves the sequence to `beyond` if it is not there yet.
+    /// Entries and cursors stay. Restart every other process afterwards.
     ///
-    /// Call it on a store that was opened after the loss, then restart every other process.
+    /// A restore or a failover needs this only if other systems have kept lost IDs, which must not come again.
     #[tracing::instrument(skip(self))]
     pub async fn new_history(&self, stream: &str, beyond: Position) -> Result<()> {
         let stream: Name = stream.parse()?;

@@ -8,9 +8,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
-use super::pace::Pace;
 use crate::{Error, Result};
 
 pub(super) struct Batcher<I, O>(Arc<Shared<I, O>>);
@@ -20,7 +18,6 @@ struct Shared<I, O> {
     run: Run<I, O>,
     weigh: fn(&I) -> usize,
     capacity: usize,
-    pace: tokio::sync::Mutex<Pace>,
     runtime: Handle,
 }
 
@@ -31,7 +28,6 @@ struct Queue<I, O> {
     calls: Vec<(I, Reply<O>)>,
     is_running: bool,
     linger: Duration,
-    is_paced: bool,
 }
 
 impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
@@ -50,12 +46,10 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
                 calls: Vec::new(),
                 is_running: false,
                 linger: Duration::ZERO,
-                is_paced: false,
             }),
             run: Box::new(move |inputs| Box::pin(run(inputs))),
             weigh,
             capacity,
-            pace: tokio::sync::Mutex::default(),
             runtime: Handle::current(),
         }))
     }
@@ -64,13 +58,6 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
     #[cfg(feature = "postgres")]
     pub fn linger(&self, time: Duration) {
         self.0.queue.lock().linger = time;
-    }
-
-    /// For calls that nobody waits for: rests after each batch.
-    #[cfg(feature = "postgres")]
-    pub fn paced(self) -> Self {
-        self.0.queue.lock().is_paced = true;
-        self
     }
 
     /// The batch that answers a call begins after the call. A call that is dropped before that is left out.
@@ -103,7 +90,7 @@ impl<I, O> Shared<I, O> {
             }
             let (inputs, mut replies): (Vec<_>, Vec<_>) = self.next_batch().into_iter().unzip();
             let Some(last) = replies.pop() else { return };
-            let (is_shared, started) = (!replies.is_empty(), Instant::now());
+            let is_shared = !replies.is_empty();
             match (self.run)(inputs).await {
                 Ok(outputs) => {
                     replies
@@ -117,19 +104,11 @@ impl<I, O> Shared<I, O> {
                     _ = last.send(Err(error));
                 }
             }
-            if self.should_rest() {
-                self.pace.lock().await.rest(started).await;
-            } else if is_shared {
+            if is_shared {
                 // Callers that come straight back then join the next batch, and not the one after.
                 tokio::task::yield_now().await;
             }
         }
-    }
-
-    /// Not while a full batch waits, or the queue could grow without end.
-    fn should_rest(&self) -> bool {
-        let queue = self.queue.lock();
-        queue.is_paced && queue.calls.len() < self.capacity
     }
 
     fn next_batch(&self) -> Vec<(I, Reply<O>)> {

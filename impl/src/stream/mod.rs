@@ -8,13 +8,12 @@ mod batcher;
 pub mod bus;
 mod cursor;
 mod node;
-mod pace;
 mod read;
 mod status;
 pub mod store;
 mod write;
 
-pub use cursor::{Cursor, Parked, Relay};
+pub use cursor::{Acknowledgement, Cursor, Parked, Relay};
 pub use read::entry::{Batch, Entries, Entry};
 pub use read::reader::Reader;
 pub use read::trim::Trimmed;

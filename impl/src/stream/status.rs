@@ -16,6 +16,8 @@ pub struct StreamStatus {
     pub stream: Name,
     /// The table that holds its entries, unless that is the log.
     pub table: Option<Name>,
+    /// What keeps it from working until someone steps in, and the cure.
+    pub problem: Option<String>,
     /// Which way it counts.
     pub direction: Direction,
     /// Persisted upto.
@@ -85,7 +87,7 @@ pub struct WriterStatus {
 }
 
 impl From<Survey> for StreamStatus {
-    fn from(Survey { stream, table, roster, holds, trimmed, cursors, now }: Survey) -> Self {
+    fn from(Survey { stream, table, problem, roster, holds, trimmed, cursors, now }: Survey) -> Self {
         let node = Node::new(&roster);
         let writer = |(&incarnation, member): (&Incarnation, &Member)| WriterStatus {
             name: member.name.clone(),
@@ -119,6 +121,7 @@ impl From<Survey> for StreamStatus {
         Self {
             stream,
             table,
+            problem,
             direction: roster.direction,
             upto: node.upto(),
             sequence: roster.seen,

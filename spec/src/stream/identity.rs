@@ -58,6 +58,23 @@ number! {
     Term
 }
 
+number! {
+    /// A stretch of a stream's history in which its store cannot have been put back. It is drawn at random, so two
+    /// copies of a store never go on with the same.
+    Branch
+}
+
+number! {
+    /// A branch, together with the database that serves it. It changes as soon as the store may have been put back, even
+    /// before anyone has forked the history. After the fork it has the new branch's number.
+    Berth
+}
+
+number! {
+    /// How far a store has come within one branch: a place in its log, or a count of its commits.
+    Mark
+}
+
 impl Incarnation {
     /// No writer has this number. It stands for the unknown writer of a row in a user's table.
     pub const UNKNOWN: Self = Self(0);

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Epoch, History, Id, IdSet, Incarnation, Position, Roster, Ticket, Token};
+use super::{
+    Attempt, Epoch, Berth, History, Id, IdSet, Incarnation, Mark, Position, Roster, Ticket, Token,
+};
 
 /// Something that happened to a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,7 +87,7 @@ pub enum Refusal {
     /// The store has lost changes that it had committed.
     #[error(
         "the store has gone back in time, as after a restore: its sequence was at {from} and is at {to}; \
-         run `plimsoll new-history`, then restart every process"
+         restart this process"
     )]
     StoreWentBack {
         /// The sequence's value as this process had seen it.
@@ -93,15 +95,26 @@ pub enum Refusal {
         /// Its value now.
         to: Position,
     },
-    /// The database server has lost changes that it had committed, or cannot show that it has not.
-    #[error(
-        "the database's history has changed: {0}; run `plimsoll new-history`, then restart every process"
-    )]
+    /// The store has lost a change to its roster that this process was told of.
+    #[error("the store's history has changed, as by a restore or a failover: {0}; restart this process")]
     HistoryChanged(&'static str),
+    /// A token or a running process was told of commits that the store has lost, or cannot show that it has.
+    #[error(
+        "the store's history has changed, as by a restore or a failover: position {told} was reached in a past that {}; \
+         discard a token of that past, and restart a process that saw it",
+        .kept.map_or("it does not have".to_owned(), |kept| format!("it has only up to {kept}"))
+    )]
+    #[non_exhaustive]
+    CommitsLost {
+        /// The latest position that was told of.
+        told: Position,
+        /// How far that past still holds, if the store knows it at all.
+        kept: Option<Position>,
+    },
     /// A cursor, a token or a position lies beyond every ID that was handed out.
     #[error(
         "position {position} is from the future: the stream's sequence is at {sequence}; \
-         if the store was restored, run `plimsoll new-history` and reset what holds this position"
+         if the store was restored, reset what holds this position"
     )]
     FromTheFuture {
         /// The position.
@@ -109,15 +122,19 @@ pub enum Refusal {
         /// The sequence's value, read after the position was presented.
         sequence: Position,
     },
-    /// Entries that a reader has not had were deleted.
+    /// Entries that a reader has not had were deleted: by a trim, or by a room's purge or deletion.
     #[error(
-        "entries after {position} were trimmed away, through {trimmed}; \
-         to go on without them, read from {trimmed}, or move the cursor there with `plimsoll cursor reset`"
+        "{}; to go on without them, read from {trimmed}, or move the cursor there with `plimsoll cursor reset`",
+        if .position == .trimmed {
+            format!("some entries after {position} were purged, or deleted with their room")
+        } else {
+            format!("entries after {position} were trimmed away, through {trimmed}")
+        }
     )]
     Trimmed {
         /// Where the reader stands.
         position: Position,
-        /// The last entry that was deleted.
+        /// Where to go on from, to get all that is left. After a trim, that is the last entry that was deleted.
         trimmed: Position,
     },
     /// The input belongs to another stream, or to this one before it was created anew.
@@ -172,6 +189,20 @@ pub struct Announcement {
     pub upto: Position,
     /// The earliest ranges beyond `upto` that it knows are finished.
     pub finished: IdSet,
+    /// What lets another process believe it. The store adds it, and checks it before a node hears the announcement.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Box<Seal>>,
+}
+
+/// The witness of an [`Announcement`], and the proof that its writer made it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Seal {
+    /// The berth on which the writer was told all that it announces.
+    pub berth: Berth,
+    /// A store that has come this far has all of it.
+    pub mark: Mark,
+    /// Of the announcement and the two fields above, in hexadecimal.
+    pub signature: String,
 }
 
 impl Announcement {
@@ -181,7 +212,8 @@ impl Announcement {
 
     /// Whether a node that has heard `other` would learn nothing from this. A bus may then drop it.
     pub fn is_implied_by(&self, other: &Self) -> bool {
-        self.history == other.history
+        let berth = |announcement: &Self| announcement.seal.as_ref().map(|seal| seal.berth);
+        (self.history, berth(self)) == (other.history, berth(other))
             && self.epoch <= other.epoch
             && self.seen <= other.seen
             && self.max.max(self.upto) <= other.upto
@@ -198,6 +230,7 @@ impl Announcement {
             max: Position::BEGINNING,
             upto: Position::BEGINNING,
             finished: IdSet::default(),
+            seal: None,
         }
     }
 }

@@ -5,7 +5,8 @@
 //! [`Roster`] and applies each [`Change`] to it in one transaction. Readers page with a [`Scan`].
 //!
 //! A node is a `view`, what it knows, and while it writes a `seat`, what it holds back. Beside the protocol stand
-//! the decisions of consumers ([`Bookmark`], [`Trim`]) and those that notice a lost history ([`Watermark`], [`Witness`]).
+//! the decisions of consumers ([`Bookmark`], [`Trim`], [`Removal`], [`KeptKey`]), those that notice a lost history
+//! ([`Witness`], [`Memory`], [`Watermark`]), and the watch on an adopted table ([`GuardWatch`]).
 //!
 //! ```
 //! use plimsoll_spec::stream::*;
@@ -30,14 +31,18 @@
 //! ```
 
 mod bookmark;
+mod guard;
 mod hold_limit;
 mod id_set;
 mod identity;
 mod invariant;
+mod key;
 mod lease;
+mod memory;
 mod message;
 mod node;
 mod position;
+mod removal;
 mod roster;
 mod scan;
 mod seat;
@@ -48,19 +53,23 @@ mod view;
 mod watermark;
 mod witness;
 
-pub use bookmark::{Bookmark, Move};
+pub use bookmark::{Bookmark, Move, Start};
+pub use guard::{GuardWatch, Look};
 pub use hold_limit::HoldLimit;
 pub use id_set::{IdSet, Span};
-pub use identity::{Attempt, Epoch, History, Incarnation, Term, Ticket};
+pub use identity::{Attempt, Branch, Epoch, Berth, History, Incarnation, Mark, Term, Ticket};
 pub use invariant::Invariant;
+pub use key::KeptKey;
 pub use lease::{Lease, Millis};
-pub use message::{Announcement, Effects, Grant, Input, Refusal};
+pub use memory::{Memory, News};
+pub use message::{Announcement, Effects, Grant, Input, Refusal, Seal};
 pub use node::{Node, Positions};
 pub use position::{Direction, Id, Position};
+pub use removal::{Removal, Told};
 pub use roster::{Change, Hold, Member, Roster, RosterError};
 pub use scan::{Page, Scan};
 pub use token::{InvalidToken, Token};
 pub use trace::{TraceEvent, TraceLine};
 pub use trim::Trim;
 pub use watermark::Watermark;
-pub use witness::{ServerState, Witness};
+pub use witness::{Ending, Witness};

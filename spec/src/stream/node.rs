@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::seat::Seat;
 use super::view::View;
 use super::{
-    Announcement, Attempt, Change, Direction, Effects, Grant, Id, IdSet, Incarnation, Input, Millis,
+    Announcement, Attempt, Change, Direction, Effects, Grant, History, Id, IdSet, Incarnation, Input, Millis,
     Position, Refusal, Roster, Ticket, Token,
 };
 
@@ -118,6 +118,11 @@ impl Node {
             min: self.seat.as_ref().map(|seat| seat.min),
             max: self.incarnation().map(|own| self.view.max_token_of(own)),
         }
+    }
+
+    /// The stream's history.
+    pub fn history(&self) -> History {
+        self.view.history
     }
 
     /// Which way the stream counts.

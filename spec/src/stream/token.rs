@@ -3,18 +3,19 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Direction, History, Id, Incarnation, Position};
+use super::{Branch, Direction, History, Id, Incarnation, Mark, Position, Witness};
 
 /// A set of writes that a client can carry from node to node: every ID up to [`upto`](Self::upto), and
 /// the IDs of some writers up to a later position.
 ///
 /// Tokens are partly ordered: one is at least another if it covers all that the other covers. The text
 /// form needs no escaping in a URL: `p1`, the history in hexadecimal, `upto`, then `~writer.position`
-/// for each writer ahead.
+/// for each writer ahead. One that has [witnesses](Self::witnesses) begins with `p2`, and ends in `_branch.mark` for each.
 ///
 /// ```
 /// # use plimsoll_spec::stream::Token;
@@ -27,13 +28,14 @@ use super::{Direction, History, Id, Incarnation, Position};
 /// assert!(both > mine && both > yours);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Token {
     history: History,
     upto: Position,
     /// Each lies beyond `upto`.
     ahead: BTreeMap<Incarnation, Position>,
+    witnesses: BTreeMap<Branch, Witness>,
 }
 
 impl Token {
@@ -51,7 +53,20 @@ impl Token {
             let entry = ahead.entry(writer).or_insert(position);
             *entry = position.max(*entry);
         }
-        Self { history, upto, ahead }
+        Self { history, upto, ahead, witnesses: BTreeMap::new() }
+    }
+
+    /// The same token, with one more witness.
+    #[must_use]
+    pub fn witnessed(mut self, witness: Witness) -> Self {
+        self.witnesses.entry(witness.branch).or_insert(witness).raise(witness);
+        self
+    }
+
+    /// What a store must still have for this token to be good: one witness for each branch on which a part of it was
+    /// issued. They do not count when tokens are compared.
+    pub fn witnesses(&self) -> impl Iterator<Item = Witness> {
+        self.witnesses.values().copied()
     }
 
     /// The history of the stream that issued it.
@@ -81,8 +96,9 @@ impl Token {
 
     /// The least token that covers both, unless they belong to different histories.
     pub fn merge(&self, other: &Self) -> Option<Self> {
+        let both = Self::new(self.history, self.upto.max(other.upto), self.ahead().chain(other.ahead()));
         (self.history == other.history)
-            .then(|| Self::new(self.history, self.upto.max(other.upto), self.ahead().chain(other.ahead())))
+            .then(|| self.witnesses().chain(other.witnesses()).fold(both, Self::witnessed))
     }
 
     fn position_of(&self, writer: Incarnation) -> Position {
@@ -93,6 +109,20 @@ impl Token {
         self.history == other.history
             && self.upto <= other.upto
             && self.ahead().all(|(writer, position)| position <= other.position_of(writer))
+    }
+}
+
+impl PartialEq for Token {
+    fn eq(&self, other: &Self) -> bool {
+        (self.history, self.upto, &self.ahead) == (other.history, other.upto, &other.ahead)
+    }
+}
+
+impl Eq for Token {}
+
+impl Hash for Token {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.history, self.upto, &self.ahead).hash(state);
     }
 }
 
@@ -109,8 +139,13 @@ impl PartialOrd for Token {
 
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "p1_{:x}_{}", self.history.get(), self.upto)?;
-        self.ahead().try_for_each(|(writer, position)| write!(f, "~{writer}.{position}"))
+        let version = if self.witnesses.is_empty() { 1 } else { 2 };
+        write!(f, "p{version}_{:x}_{}", self.history.get(), self.upto)?;
+        self.ahead().try_for_each(|(writer, position)| write!(f, "~{writer}.{position}"))?;
+        self.witnesses().try_for_each(|Witness { branch, mark, upto, last }| {
+            write!(f, "_{:x}.{:x}", branch.get(), mark.get())?;
+            if (upto, last) == (self.upto, self.latest()) { Ok(()) } else { write!(f, ".{upto}.{last}") }
+        })
     }
 }
 
@@ -126,11 +161,13 @@ impl FromStr for Token {
         if text.len() > Self::MAX_BYTES {
             return Err(InvalidToken("it is longer than 1 MiB"));
         }
-        let rest = text.strip_prefix("p1_").ok_or(InvalidToken("it does not start with p1_"))?;
+        let rest = text.strip_prefix("p1_").or(text.strip_prefix("p2_"));
+        let rest = rest.ok_or(InvalidToken("it does not start with p1_ or p2_"))?;
         let (history, rest) = rest.split_once('_').ok_or(InvalidToken("it has no position"))?;
         let history =
             u64::from_str_radix(history, 16).map_err(|_| InvalidToken("its history is not hexadecimal"))?;
-        let mut fields = rest.split('~');
+        let mut parts = rest.split('_');
+        let mut fields = parts.next().unwrap_or_default().split('~');
         let upto = parse_position(fields.next().unwrap_or_default())?;
         let ahead = fields.map(parse_writer).collect::<Result<Vec<_>, _>>()?;
 
@@ -139,6 +176,11 @@ impl FromStr for Token {
         if !counts(Direction::Up) && !counts(Direction::Down) {
             return Err(InvalidToken("it counts both up and down"));
         }
+        let latest = token.latest();
+        let token = parts.try_fold(token, |token, text| {
+            let witness = parse_witness(text, upto, latest).ok_or(InvalidToken("a witness is damaged"))?;
+            Ok(token.witnessed(witness))
+        })?;
         // Each token has one spelling, so any other text was damaged on its way.
         if token.to_string() != text {
             return Err(InvalidToken(
@@ -157,6 +199,15 @@ fn parse_writer(text: &str) -> Result<(Incarnation, Position), InvalidToken> {
     let (writer, position) = text.split_once('.').ok_or(InvalidToken("a writer has no position"))?;
     let writer = writer.parse().map_err(|_| InvalidToken("a writer is not a number"))?;
     Ok((Incarnation::new(writer), parse_position(position)?))
+}
+
+/// Its positions are the token's own, unless it names others.
+fn parse_witness(text: &str, upto: Position, last: Position) -> Option<Witness> {
+    let mut fields = text.split('.');
+    let mut hexadecimal = || u64::from_str_radix(fields.next()?, 16).ok();
+    let (branch, mark) = (Branch::new(hexadecimal()?), Mark::new(hexadecimal()?));
+    let mut position = |usual| fields.next().map_or(Ok(usual), parse_position).ok();
+    Some(Witness { branch, mark, upto: position(upto)?, last: position(last)? })
 }
 
 impl TryFrom<String> for Token {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Id, Millis, Position};
 
 /// What to delete from the start of a stream. An entry goes only if every condition lets it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[must_use]
 pub struct Trim {
@@ -31,8 +31,7 @@ impl Trim {
         Self { older_than: Some(age), ..Self::ALL }
     }
 
-    /// Does not stop at durable cursors. After a trim, their consumers get an error until they are reset. After a
-    /// room's purge, they miss those events without one.
+    /// Does not stop at durable cursors. A consumer that so loses entries gets an error until its cursor is reset.
     pub const fn force(self) -> Self {
         Self { force: true, ..self }
     }
@@ -40,6 +39,12 @@ impl Trim {
     /// How far to look. Never beyond persisted upto, or a late commit would land among the deleted.
     pub fn reach(self, upto: Position) -> Position {
         self.through.map_or(upto, |through| through.min(upto))
+    }
+
+    /// Whether the entries up to `last` may go. Cursors appear and are reset at any time, so the transaction that deletes
+    /// asks this, and keeps them from that until it ends.
+    pub fn may_take(last: Id, force: bool, cursors: impl IntoIterator<Item = Position>) -> bool {
+        force || cursors.into_iter().all(|position| last.position() <= position)
     }
 
     /// Of the `oldest` entries and their times, the last that may go, and the cursor that keeps the next.

@@ -159,6 +159,7 @@ impl View {
             max: self.max_token_of(incarnation),
             upto: self.upto,
             finished: self.finished.spans().take(Announcement::MAX_RANGES).collect(),
+            seal: None,
         }
     }
 

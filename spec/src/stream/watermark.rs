@@ -1,11 +1,11 @@
-//! Noticing that a store has lost some of its past, as after a restore from a backup.
+//! Noticing that a store has gone back within one branch, as when its memory is restored along with its disk.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Epoch, History, Position, Refusal, Roster};
 
 /// How far a store had come at some moment. Every roster read *after* that moment must be at least as far.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Watermark {
     history: History,
     epoch: Epoch,

@@ -1,75 +1,80 @@
-//! Noticing that a database server has lost part of its write-ahead log, as in a failover to a standby that
-//! was behind. Unlike a [`Watermark`](super::Watermark), this shows even after new writes have covered the loss.
+//! Telling whether a store still has what it once told of.
+//!
+//! A restore or a failover may take commits back, and their IDs are then handed out again. So a stream's history is a
+//! chain of *branches*. Whenever the store may have been put back, the first process to find that *forks* the history
+//! before any ID is taken, and the store keeps how the old branch [ended](Ending). Whoever is told of a position is also
+//! given a [`Witness`], to hold against that ending later.
 
-use super::Refusal;
+use serde::{Deserialize, Serialize};
 
-/// What a server says of itself and of its write-ahead log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ServerState {
-    /// Changes when the tables are created anew, as from a dump.
-    pub tables: u64,
-    /// Changes when the server starts, or another takes its place.
-    pub run: u64,
-    /// Rises when the log forks, as when a standby is promoted.
-    pub timeline: u64,
-    /// How far the log is on disk.
-    pub end: u64,
-    /// Where the log ended when this run recovered it. A run that follows a clean stop recovers nothing.
-    pub recovered_to: Option<u64>,
-}
+use super::{Branch, Epoch, Id, IdSet, Mark, Position, Refusal, Roster};
 
-impl ServerState {
-    /// Whether the server may have crashed, or been replaced, between this state and a `later` one.
-    pub fn may_have_crashed_before(self, later: Self) -> bool {
-        (self.run, self.recovered_to) != (later.run, later.recovered_to)
-    }
-}
-
-/// How much of a server's log a process may have acted on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What someone was told on one branch of a stream's history, and when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Witness {
-    last: ServerState,
-    relied_on: u64,
+    /// The branch.
+    pub branch: Branch,
+    /// A store that has come this far has every commit that was told of.
+    pub mark: Mark,
+    /// Every ID up to here was said to be finished,
+    pub upto: Position,
+    /// and none beyond this one was mentioned.
+    pub last: Position,
 }
 
 impl Witness {
-    /// A witness that has seen `state`, and relies on nothing yet.
-    pub const fn new(state: ServerState) -> Self {
-        Self { last: state, relied_on: 0 }
+    /// Takes in another witness of the same branch.
+    pub fn raise(&mut self, other: Self) {
+        self.mark = self.mark.max(other.mark);
+        (self.upto, self.last) = (self.upto.max(other.upto), self.last.max(other.last));
     }
+}
 
-    /// The latest state that it has followed.
-    pub const fn last_state(self) -> ServerState {
-        self.last
-    }
+/// What a store had of a branch when the history was forked.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Ending {
+    /// How far the store had come.
+    pub mark: Mark,
+    /// The roster's epoch.
+    pub epoch: Epoch,
+    /// The roster's `upto`. All at or before it is as it ever was.
+    pub upto: Position,
+    /// The IDs beyond that which are known to have finished.
+    pub kept: IdSet,
+    /// The latest ID that was stored, committed or reserved. The next branch hands out none up to here.
+    pub last: Position,
+}
 
-    /// Refuses a `state` that was read after this witness was copied, and lacks what it relies on.
-    pub fn check(self, state: ServerState) -> Result<(), Refusal> {
-        let reaches = |end| end >= self.relied_on;
-        let cause = match state.recovered_to.filter(|_| state.run != self.last.run) {
-            _ if state.tables != self.last.tables => "its tables were created anew, as by a restore",
-            _ if state.timeline < self.last.timeline => "it is a server that another has since replaced",
-            Some(end) if !reaches(end) => "it has recovered less than this process had seen",
-            None if state.timeline != self.last.timeline => {
-                "it was promoted and has restarted since, so what it kept cannot be told"
-            }
-            _ if !reaches(state.end) => "its log is shorter than this process had seen",
-            _ => return Ok(()),
-        };
-        Err(Refusal::HistoryChanged(cause))
-    }
-
-    /// Takes in a `state` that passed the check of `copy`. A late answer of an earlier run changes nothing.
-    pub fn follow(&mut self, copy: Self, state: ServerState) {
-        if self.last.run == copy.last.run {
-            self.last = state;
+impl Ending {
+    /// The ending of the branch on which `roster` stands.
+    pub fn of(roster: &Roster, mark: Mark) -> Self {
+        Self {
+            mark,
+            epoch: roster.epoch,
+            upto: roster.upto,
+            kept: roster.finished.clone(),
+            last: roster.seen,
         }
     }
 
-    /// Notes that the process may act on what the log has as far as `place`, according to an answer with `state`.
-    pub fn rely_on(&mut self, state: ServerState, place: u64) {
-        if self.last.run == state.run {
-            self.relied_on = self.relied_on.max(place);
+    /// Refuses a witness that was told of something which the store has lost. There is no `ending` if the store does
+    /// not know the witness's branch, and so has lost all of it.
+    ///
+    /// A later mark alone proves no loss, since what is missing may be a lease or another stream's work. Then the
+    /// positions must speak for themselves. A gap cannot: it may be a commit that is gone.
+    pub fn check(ending: Option<&Self>, witness: Witness) -> Result<(), Refusal> {
+        let Some(ending) = ending else {
+            return Err(Refusal::CommitsLost { told: witness.last, kept: None });
+        };
+        let whole = ending.kept.clone().carry(ending.upto);
+        let is_kept = |position: Position| {
+            position <= whole || Id::new(position.get()).is_some_and(|id| ending.kept.contains(id))
+        };
+        let is_shown_by_positions = witness.upto <= whole && is_kept(witness.last);
+        if witness.last <= ending.last && (witness.mark <= ending.mark || is_shown_by_positions) {
+            Ok(())
+        } else {
+            Err(Refusal::CommitsLost { told: witness.last, kept: Some(whole) })
         }
     }
 }

@@ -1,44 +1,83 @@
 use super::*;
 
-const FIRST: ServerState = ServerState { tables: 1, run: 1, timeline: 2, end: 100, recovered_to: Some(10) };
+const OLD: Branch = Branch::new(0xa);
+const NEW: Branch = Branch::new(0xb);
 
-fn witness() -> Witness {
-    let mut witness = Witness::new(FIRST);
-    witness.rely_on(FIRST, 100);
-    witness
+/// Persisted up to 4. Then 5 and 7 committed, 6 is a gap, and 8 was reserved.
+fn ending() -> Ending {
+    Ending {
+        mark: Mark::new(100),
+        epoch: Epoch::new(3),
+        upto: at(4),
+        kept: ids(&[(5, 5), (7, 7)]),
+        last: at(8),
+    }
+}
+
+fn witness(branch: Branch, mark: u64, upto: i64, last: i64) -> Witness {
+    Witness { branch, mark: Mark::new(mark), upto: at(upto), last: at(last) }
+}
+
+fn news(mark: u64, seen: i64, epoch: u64) -> News {
+    News { mark: Mark::new(mark), seen: at(seen), epoch: Epoch::new(epoch) }
 }
 
 #[test]
-fn a_server_passes_only_if_it_has_all_that_was_relied_on() {
-    let later = |timeline, end, recovered_to| ServerState { run: 2, timeline, end, recovered_to, ..FIRST };
-    for (state, refusal) in [
-        (FIRST, None),
-        (later(2, 100, None), None),
-        (later(2, 500, Some(100)), None),
-        (later(3, 500, Some(100)), None),
-        (ServerState { tables: 2, ..FIRST }, Some("created anew")),
-        (later(1, 500, None), Some("replaced")),
-        (later(2, 500, Some(99)), Some("recovered less")),
-        (later(3, 500, Some(99)), Some("recovered less")),
-        (later(3, 500, None), Some("cannot be told")),
-        (later(2, 99, None), Some("shorter")),
+fn a_witness_passes_by_its_mark_or_by_its_positions() {
+    for (mark, upto, last, passes) in [
+        (100, 8, 8, true),
+        (100, 4, 9, false),
+        (101, 5, 5, true),
+        (101, 5, 7, true),
+        (101, 5, 6, false),
+        (101, 7, 7, false),
+        (101, 5, 8, false),
     ] {
-        let verdict = witness().check(state).err().map(|refusal| refusal.to_string());
-        assert_eq!(verdict.is_some(), refusal.is_some(), "{state:?}");
-        assert!(verdict.unwrap_or_default().contains(refusal.unwrap_or_default()), "{state:?}");
+        let verdict = Ending::check(Some(&ending()), witness(OLD, mark, upto, last));
+        assert_eq!(verdict.is_ok(), passes, "mark {mark}, upto {upto}, last {last}");
+    }
+    let refusal = |ending: Option<Ending>| Ending::check(ending.as_ref(), witness(OLD, 0, 9, 9)).unwrap_err();
+    assert!(refusal(Some(ending())).to_string().contains("only up to 5"));
+    assert!(refusal(None).to_string().contains("does not have"));
+}
+
+#[test]
+fn a_process_follows_a_fork_only_if_the_store_has_all_that_it_was_told() {
+    let (before, after) = (Berth::new(1), Berth::new(2));
+    for (told, follows) in [(news(100, 8, 3), true), (news(101, 8, 3), false), (news(90, 5, 4), false)] {
+        let mut memory = Memory::new(before, OLD);
+        assert!(memory.believe(before, told) && memory.believe(before, news(1, 2, 1)));
+        assert_eq!(memory.told(), told);
+        assert_eq!(memory.follow(after, NEW, Some(&ending())).is_ok(), follows, "{told:?}");
+        assert_eq!(memory.berth(), if follows { after } else { before });
     }
 }
 
 #[test]
-fn a_late_answer_of_the_old_run_is_not_held_against_the_new() {
-    let (mut witness, copy) = (witness(), witness());
-    let recovered = ServerState { run: 2, end: 300, recovered_to: Some(100), ..FIRST };
-    for (state, place) in [(recovered, 300), (FIRST, 900)] {
-        witness.follow(copy, state);
-        witness.rely_on(state, place);
+fn late_news_of_the_old_berth_is_not_believed() {
+    let (before, after) = (Berth::new(1), Berth::new(2));
+    for (branch, mark) in [(OLD, 100), (NEW, 0)] {
+        let mut memory = Memory::new(before, OLD);
+        assert!(memory.believe(before, news(100, 8, 3)));
+        memory.follow(after, branch, Some(&ending())).unwrap();
+        assert!(!memory.believe(before, news(900, 90, 3)));
+        assert_eq!(memory.witness(at(5), at(7)), witness(branch, mark, 5, 7));
     }
-    assert_eq!(witness.check(recovered), Ok(()));
-    assert!(witness.check(ServerState { end: 299, ..recovered }).is_err());
+}
+
+#[test]
+fn a_merged_token_keeps_a_witness_for_each_branch() {
+    let texts = ["p2_9f_5~2.7_a.64", "p2_9f_6_a.60", "p2_9f_20_b.3"];
+    let [first, second, third] = texts.map(|text| text.parse::<Token>().unwrap());
+    let merged = first.merge(&second).unwrap().merge(&third).unwrap();
+    assert_eq!(merged.to_string(), "p2_9f_20_a.64.6.7_b.3");
+    let witnesses: Vec<_> = merged.to_string().parse::<Token>().unwrap().witnesses().collect();
+    assert_eq!(witnesses, [witness(OLD, 100, 6, 7), witness(NEW, 3, 20, 20)]);
+    for damaged in
+        ["p2_9f_5", "p1_9f_5_a.1", "p2_9f_5_a", "p2_9f_5_b.1_a.1", "p2_9f_5_a.1.5.5", "p2_9f_5_a.1.2.3.4"]
+    {
+        assert!(damaged.parse::<Token>().is_err(), "{damaged}");
+    }
 }
 
 #[test]
@@ -49,11 +88,12 @@ fn a_sequence_behind_its_roster_has_gone_back() {
 }
 
 #[test]
-fn a_crash_shows_as_another_run_or_another_recovery() {
-    let later = [
-        ServerState { end: 900, ..FIRST },
-        ServerState { run: 2, ..FIRST },
-        ServerState { recovered_to: Some(11), ..FIRST },
-    ];
-    assert_eq!(later.map(|later| witness().last_state().may_have_crashed_before(later)), [false, true, true]);
+fn only_a_look_that_began_after_the_last_bad_one_shows_that_a_guard_stands() {
+    let mut watch = GuardWatch::default();
+    let (early, bad) = (watch.look(), watch.look());
+    watch.report(bad, false);
+    watch.report(early, true);
+    assert!(watch.is_down());
+    watch.report(watch.look(), true);
+    assert!(!watch.is_down());
 }

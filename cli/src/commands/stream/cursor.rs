@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use plimsoll::store::CursorStore;
-use plimsoll::{CursorStatus, Id, Name, Options, Plimsoll, Position};
+use plimsoll::{CursorStatus, Id, Name, Options, Plimsoll, Position, Start};
 
+use super::place::{self, End};
 use crate::Verdict;
 use crate::name::NameArgument;
 use crate::store::{StreamArgument, on_store, require_stream};
@@ -26,9 +27,9 @@ pub enum Cursor {
     Reset {
         #[command(flatten)]
         cursor: CursorArgument,
-        /// Its consumer goes on beyond this position: a number, `start` or `end`
-        #[arg(long, value_name = "POSITION", allow_negative_numbers = true, value_parser = place)]
-        to: Place,
+        /// Its consumer goes on beyond this position: a number, `beginning`, `oldest` or `end`
+        #[arg(long, value_name = "POSITION", allow_negative_numbers = true, value_parser = place::parse)]
+        to: Start,
     },
     /// Delete a cursor and its parked entries, so that it no longer holds trimming back
     Delete(CursorArgument),
@@ -58,13 +59,6 @@ pub struct CursorArgument {
     cursor: NameArgument,
 }
 
-#[derive(Clone, Copy)]
-pub enum Place {
-    Start,
-    At(Position),
-    End,
-}
-
 impl Cursor {
     pub async fn run(self) -> Result<Verdict> {
         let (Self::List { target, .. }
@@ -87,9 +81,15 @@ impl Cursor {
             Self::List { .. } => status.cursors.iter().try_for_each(|cursor| print_cursor(out, cursor))?,
             Self::Reset { cursor: CursorArgument { cursor, .. }, to } => {
                 let position = match *to {
-                    Place::Start => None,
-                    Place::At(position) => Some(position),
-                    Place::End => Some(db.reader(stream).await?.catch_up(super::tail::CATCH_UP).await?),
+                    Start::Beginning => Some(Position::BEGINNING),
+                    Start::After(position) => Some(position),
+                    Start::End => match End::find(db, &db.reader(stream).await?, &status.stream).await? {
+                        End { position, holder: None } => Some(position),
+                        End { position, holder: Some(holder) } => {
+                            bail!("the cursor was not moved, because what lies beyond {position} is {holder}")
+                        }
+                    },
+                    _ => None,
                 };
                 let position = db.reset_cursor(stream, cursor.as_str(), position).await?;
                 let was = find(cursor).map_or("is new".into(), |old| format!("was at {}", old.position));
@@ -125,15 +125,4 @@ pub fn print_cursor(out: &mut impl Write, status: &CursorStatus) -> io::Result<(
     let holder = if status.held { "held" } else { "not held" };
     let parked = if status.parked == 0 { String::new() } else { format!(", {} parked", status.parked) };
     writeln!(out, "cursor {}: at {}, {} behind, {holder}{parked}", status.cursor, status.position, status.lag)
-}
-
-fn place(text: &str) -> Result<Place, &'static str> {
-    match text {
-        "start" => Ok(Place::Start),
-        "end" => Ok(Place::End),
-        _ => text
-            .parse()
-            .map(|number| Place::At(Position::new(number)))
-            .map_err(|_| "it is not a number, `start` or `end`"),
-    }
 }

@@ -5,6 +5,7 @@ pub mod append;
 pub mod cursor;
 pub mod evict;
 pub mod new_history;
+mod place;
 pub mod schema;
 pub mod status;
 pub mod tail;

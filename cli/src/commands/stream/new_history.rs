@@ -10,10 +10,10 @@ use crate::Verdict;
 use crate::name::NameArgument;
 use crate::store::{StoreArgument, on_store};
 
-/// Go on after a restore, or a failover that lost commits
+/// Make every earlier token invalid, and move a sequence beyond IDs that must not come again
 ///
-/// It fences every writer and makes every earlier token invalid. Entries and durable cursors stay. Restart every
-/// process afterwards.
+/// A restore or a failover needs this only if other systems have kept lost IDs. It fences every writer. Entries and
+/// durable cursors stay. Restart every process afterwards.
 #[derive(clap::Args)]
 pub struct NewHistory {
     #[command(flatten)]

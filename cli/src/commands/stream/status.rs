@@ -9,9 +9,11 @@ use plimsoll::{Blocker, Options, Position, StreamStatus};
 use super::cursor::print_cursor;
 use crate::Verdict;
 use crate::store::{StoreArgument, on_store};
-use crate::terminal::json_line;
+use crate::terminal::{json_line, printable};
 
 /// Show each stream's position, writers and cursors, and who holds it back
+///
+/// It exits with 1 if a stream cannot work until someone steps in, as when its table has lost its guard.
 #[derive(clap::Args)]
 pub struct Status {
     #[command(flatten)]
@@ -31,7 +33,7 @@ impl Status {
         for stream in &streams {
             if self.json { json_line(&mut out, stream)? } else { print_stream(&mut out, stream)? }
         }
-        Ok(Verdict::Fine)
+        Ok(if streams.iter().any(|stream| stream.problem.is_some()) { Verdict::Violation } else { Verdict::Fine })
     }
 }
 
@@ -45,13 +47,11 @@ fn print_stream(out: &mut impl Write, status: &StreamStatus) -> io::Result<()> {
         "{}",
         status.table.as_ref().map(|table| format!(", in table {table}")).unwrap_or_default()
     )?;
-    if status.writers.iter().any(|writer| writer.outsiders) {
-        writeln!(
-            out,
-            "  held back until its table is guarded; run `plimsoll adopt` once every writer uses plimsoll"
-        )?;
-    } else if let Some(blocker) = &status.blocker {
-        print_blocker(out, blocker)?;
+    if let Some(problem) = &status.problem {
+        writeln!(out, "  stopped: {}", printable(problem.as_bytes()))?;
+    }
+    if let Some(holder) = holder_of(status) {
+        writeln!(out, "  {holder}")?;
     }
     for writer in status.writers.iter().filter(|writer| !writer.outsiders) {
         write!(out, "  writer {}: max token {}, ", writer.name, writer.max)?;
@@ -64,24 +64,23 @@ fn print_stream(out: &mut impl Write, status: &StreamStatus) -> io::Result<()> {
     status.cursors.iter().try_for_each(|cursor| write!(out, "  ").and_then(|()| print_cursor(out, cursor)))
 }
 
-fn print_blocker(
-    out: &mut impl Write,
-    Blocker { writer, id, open, session, held_for, .. }: &Blocker,
-) -> io::Result<()> {
+/// Who holds the stream back, in words that begin with "held back".
+pub fn holder_of(status: &StreamStatus) -> Option<String> {
+    if status.writers.iter().any(|writer| writer.outsiders) {
+        return Some("held back until its table is guarded; run `plimsoll adopt` once every writer uses plimsoll".into());
+    }
+    let Blocker { writer, id, open, session, held_for, .. } = status.blocker.as_ref()?;
     let seconds = held_for.as_secs_f64();
-    write!(out, "  held back by writer {writer}, which ")?;
-    if !open {
-        return writeln!(out, "has not vouched for ID {id}, and last renewed {seconds:.1} s ago");
-    }
-    write!(out, "has had ID {id} open for {seconds:.1} s")?;
-    match session {
-        Some(Session::Backend(pid)) => writeln!(out, " in backend {pid}"),
+    let place = match session {
+        Some(Session::Backend(pid)) => format!(" in backend {pid}"),
         Some(Session::Prepared(name)) => {
-            writeln!(
-                out,
-                " in prepared transaction {name:?}; only COMMIT PREPARED or ROLLBACK PREPARED ends that"
-            )
+            format!(" in prepared transaction {name:?}; only COMMIT PREPARED or ROLLBACK PREPARED ends that")
         }
-        _ => writeln!(out),
-    }
+        _ => String::new(),
+    };
+    Some(if *open {
+        format!("held back by writer {writer}, which has had ID {id} open for {seconds:.1} s{place}")
+    } else {
+        format!("held back by writer {writer}, which has not vouched for ID {id}, and last renewed {seconds:.1} s ago")
+    })
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plimsoll::store::CursorStore;
-use plimsoll::{Cursor, Entry, Error, Id, Name, Options, Plimsoll, Position, Reader};
+use plimsoll::{Cursor, Entry, Error, Id, Name, Options, Plimsoll, Position, Reader, Refusal, Start};
 use serde::Serialize;
 
+use super::place::{self, End};
 use crate::Verdict;
 use crate::name::NameArgument;
 use crate::store::{BusArgument, StreamArgument, find_stream, on_store};
@@ -29,6 +30,10 @@ pub struct Tail {
     /// Start at this durable cursor, or at --after if that is further, and move it past what is printed
     #[arg(long, value_name = "NAME")]
     cursor: Option<NameArgument>,
+    /// Where that cursor begins if it is new: `oldest`, `end`, a number, or `beginning`, which a trimmed stream refuses
+    /// [default: --after, or else beginning]
+    #[arg(long, value_name = "POSITION", requires = "cursor", allow_negative_numbers = true, value_parser = place::parse)]
+    start: Option<Start>,
     /// How long this keeps the cursor from others if it is killed or paused
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = humantime::parse_duration)]
     lease: Duration,
@@ -55,9 +60,6 @@ struct Line<'a> {
     data_base64: Option<String>,
 }
 
-/// How long to wait for live writers to vouch for what they have committed.
-pub const CATCH_UP: Duration = Duration::from_secs(1);
-
 impl Tail {
     pub async fn run(self) -> Result<Verdict> {
         let options = self.trace.iter().fold(Options::default().lease(self.lease), Options::trace);
@@ -70,11 +72,22 @@ impl Tail {
         let work = async {
             let start = self.find_start(db).await?;
             let reader = reader.insert(db.reader(self.target.stream.as_str()).await?);
-            if let Some(name) = &self.cursor {
-                cursor = Some(self.take_cursor(reader, name.as_str()).await?);
+            let end = async {
+                let end = if self.follow { None } else { Some(End::find(db, reader, &self.target.stream).await?) };
+                anyhow::Ok(end.map(End::or_note).transpose()?)
+            };
+            let (after, end) = (self.after.map(Position::new), end.await?);
+            let Some(name) = &self.cursor else { return self.print(reader, None, after.unwrap_or(start), end).await };
+            loop {
+                let held = &*cursor.insert(self.take_cursor(reader, name).await?);
+                let position = held.position().max(after.unwrap_or(Position::BEGINNING));
+                match self.print(reader, Some(held), position, end).await {
+                    Err(error) if self.follow && matches!(error.downcast_ref(), Some(Error::CursorLost(_))) => {
+                        writeln!(io::stderr(), "Cursor {} was taken over or reset. Standing by.", **name)?;
+                    }
+                    result => return result,
+                }
             }
-            let after = self.after.map(Position::new).max(cursor.as_ref().map(Cursor::position));
-            self.print(reader, cursor.as_ref(), after.unwrap_or(start)).await
         };
         let result = tokio::select! {
             () = interrupted => if self.follow { Ok(()) } else { Err(terminal::Interrupted.into()) },
@@ -95,7 +108,7 @@ impl Tail {
         loop {
             match self.patiently(async || find_stream(db, &self.target.stream).await).await? {
                 Ok(status) => {
-                    if status.writers.iter().any(|writer| writer.outsiders) {
+                    if self.follow && status.writers.iter().any(|writer| writer.outsiders) {
                         writeln!(
                             io::stderr(),
                             "The stream is held back until its table is guarded by `plimsoll adopt`."
@@ -115,19 +128,26 @@ impl Tail {
     }
 
     /// With `--follow` it stands by for as long as another holder lives. Without, only for one that has died.
-    async fn take_cursor<S: CursorStore>(&self, reader: &Reader<S>, name: &str) -> Result<Cursor<S>> {
-        let held = match reader.try_cursor(name).await {
-            Err(held @ Error::CursorHeld { .. }) => held,
-            taken => return Ok(taken?),
+    async fn take_cursor<S: CursorStore>(&self, reader: &Reader<S>, name: &Name) -> Result<Cursor<S>> {
+        let start = self.start.or(self.after.map(Position::new).map(Start::After)).unwrap_or_default();
+        let take = async || self.patiently(async || reader.try_cursor_from(name.as_str(), start).await).await;
+        let taken = match reader.try_cursor_from(name.as_str(), start).await {
+            Err(held @ Error::CursorHeld { remaining, .. }) => {
+                writeln!(io::stderr(), "{held}. Waiting for it.")?;
+                if !self.follow {
+                    tokio::time::sleep(remaining + Duration::from_millis(10)).await;
+                }
+                take().await
+            }
+            Err(error) if self.follow && !error.is_lasting() => take().await,
+            taken => taken,
         };
-        writeln!(io::stderr(), "{held}. Waiting for it.")?;
-        if let Error::CursorHeld { remaining, .. } = held
-            && !self.follow
-        {
-            tokio::time::sleep(remaining + Duration::from_millis(10)).await;
-            return Ok(reader.try_cursor(name).await?);
+        match taken {
+            Err(error @ Error::Refused(Refusal::Trimmed { position: Position::BEGINNING, .. })) => {
+                Err(error).context(format!("cursor {name} cannot get every entry; a new one takes --start oldest or end"))
+            }
+            taken => Ok(taken?),
         }
-        Ok(self.patiently(async || reader.cursor(name).await).await?)
     }
 
     async fn print<S: CursorStore>(
@@ -135,28 +155,39 @@ impl Tail {
         reader: &Reader<S>,
         cursor: Option<&Cursor<S>>,
         mut position: Position,
+        end: Option<Position>,
     ) -> Result<()> {
-        let end = if self.follow { None } else { Some(reader.catch_up(CATCH_UP).await?) };
+        let Some(cursor) = cursor else { return self.print_all(reader, position, end).await };
+        self.patiently(async || cursor.ack(position).await).await?;
+        while end.is_none_or(|end| position < end) {
+            let next = async || if self.follow { cursor.next_batch().await.map(Some) } else { cursor.try_next_batch().await };
+            let Some(batch) = self.patiently(next).await? else { break };
+            self.write(&batch.entries).await?;
+            self.patiently(async || cursor.ack(&batch).await).await?;
+            position = batch.position;
+        }
+        Ok(())
+    }
+
+    async fn print_all(&self, reader: &Reader<impl CursorStore>, mut position: Position, end: Option<Position>) -> Result<()> {
+        let mut last = None;
         loop {
             let batch = self.patiently(async || reader.read(position).await).await?;
-            let mut text = Vec::new();
-            batch.entries.iter().try_for_each(|entry| self.format(&mut text, entry))?;
-            tokio::task::spawn_blocking(move || io::stdout().write_all(&text))
-                .await?
-                .context("cannot print")?;
+            last.as_ref().map_or(Ok(()), |last| batch.follows(last))?;
+            self.write(&batch.entries).await?;
             position = batch.position;
-            if let Some(cursor) = cursor {
-                self.patiently(async || cursor.ack(position).await).await?;
-            }
             if end.is_some_and(|end| position >= end) {
                 return Ok(());
             }
+            last = Some(batch).filter(|batch| batch.position != batch.after).or(last);
             reader.wait_beyond(position).await?;
-            // A cursor that was lost meanwhile must not print what its next holder prints too.
-            if let Some(cursor) = cursor {
-                cursor.ack(position).await?;
-            }
         }
+    }
+
+    async fn write(&self, entries: &[Entry]) -> Result<()> {
+        let mut text = Vec::new();
+        entries.iter().try_for_each(|entry| self.format(&mut text, entry))?;
+        tokio::task::spawn_blocking(move || io::stdout().write_all(&text)).await?.context("cannot print")
     }
 
     /// `--follow` outlasts a restart of the server.

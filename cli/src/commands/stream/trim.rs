@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use plimsoll::{Options, Position};
 
+use super::place::End;
 use crate::Verdict;
 use crate::store::{StreamArgument, on_store, require_stream};
 use crate::terminal::{counted, json_line};
@@ -34,7 +35,7 @@ pub struct HowFar {
     /// Delete entries of at least this age, such as 30d
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, group = "how_far")]
     older_than: Option<Duration>,
-    /// Go past cursors too; their consumers get an error after a trim, and miss the events after a purge
+    /// Go past cursors too; their consumers then get an error until they are reset
     #[arg(long)]
     force: bool,
 }
@@ -53,7 +54,7 @@ impl Trim {
         let done = on_store!(self.target.store, false, Options::default(), |db| {
             require_stream(&db, &self.target.stream).await?;
             let reader = db.reader(self.target.stream.as_str()).await?;
-            reader.catch_up(super::tail::CATCH_UP).await?;
+            End::find(&db, &reader, &self.target.stream).await?.or_note()?;
             Ok(reader.trim(self.how_far.trim()).await?)
         })?;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::room::{Stage, Tombstone};
+use plimsoll_spec::room::{Number, Stage, Tombstone};
 
 use super::{RoomTables, Tables, first, sql};
 use crate::store::script::{Dialect, Row, Statement, Value};
@@ -11,12 +11,13 @@ use crate::{Error, Result};
 
 /// Our tables in the order of their stages, and the columns that follow `room` in their keys. Stages are stored, so
 /// add a table only at the end.
-const OWN: [(&str, &str); 5] = [
+const OWN: [(&str, &str); 6] = [
     ("room_events", "number"),
     ("room_state", "id, number"),
     ("room_groups", "id"),
     ("room_auth", "number"),
     ("room_resolutions", "id, digest"),
+    ("room_purged", "number"),
 ];
 const FIRST_USERS_STAGE: u64 = 100;
 
@@ -66,6 +67,8 @@ impl RoomTables {
                 expected
             ),
         ]);
+        script.extend(self.all.hold_cursors());
+        script.extend(self.note_removal(Number(u64::MAX)));
         self.all.node.write(script).await.map(drop)
     }
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use plimsoll_spec::room::{AuthGraph, Commit, Group, Horizon, Number};
-use plimsoll_spec::stream::{Id, IdSet, Millis, Page};
+use plimsoll_spec::stream::{Id, IdSet, KeptKey, Millis, Page, Removal};
 use sha2::{Digest, Sha256};
 
+use super::removals::removal;
 use super::{RoomTables, Tables, id, json, list, numbers, sql, texts};
 use crate::ambient::now;
 use crate::room::Record;
@@ -40,14 +41,18 @@ pub struct Aged {
 }
 
 impl Tables {
-    /// At most `limit` events of a page, and the last one's ID if there were that many. Those of a room that is being
-    /// deleted count, but are left out.
-    pub async fn page(&self, page: Page, limit: usize) -> Result<(Vec<Record>, Option<Id>)> {
-        let read = "SELECT id, number, json, (SELECT name FROM plimsoll.rooms WHERE key = room) FROM plimsoll.room_events
-                    WHERE stream = $1 AND id > $2 AND id <= $3 ORDER BY id LIMIT $4";
-        let [rows] = self.read([sql!(read, self.stream, page.after, page.through, limit as u64)]).await?;
+    /// At most `limit` events of a page, where that limit stopped it, and the removals that reach into it. The events of a room
+    /// that is being deleted count, but are left out.
+    pub async fn page(&self, page: Page, limit: usize) -> Result<(Vec<Record>, Option<Id>, Vec<Removal>)> {
+        let read = "SELECT id, number, json, (SELECT name FROM plimsoll.rooms WHERE key = room),
+                           CASE WHEN row_number() OVER (ORDER BY id) = $4 THEN id END
+                    FROM (SELECT * FROM plimsoll.room_events WHERE stream = $1 AND id > $2 AND id <= $3 ORDER BY id LIMIT $4) page
+                    ORDER BY id";
+        let read = sql!(read, self.stream, page.after, page.through, limit as u64);
+        let [rows, removals] = self.read([read, self.removals_beyond(page.after)]).await?;
         let records = rows.iter().filter_map(|row| row.text(3).ok().map(|room| record(row, room.parse()?)));
-        Ok((records.collect::<Result<_>>()?, rows.get(limit - 1).map(|row| id(row, 0)).transpose()?))
+        let stopped_at = rows.last().and_then(|row| id(row, 4).ok());
+        Ok((records.collect::<Result<_>>()?, stopped_at, removals.iter().map(removal).collect::<Result<_>>()?))
     }
 }
 
@@ -171,26 +176,43 @@ impl RoomTables {
         rows.iter().map(aged).collect()
     }
 
+    /// Fails with a conflict if a cursor has not passed the `deleted` events, unless `force`.
     pub async fn expire(
         &self,
         horizon: Horizon,
         settled: Number,
-        deleted: &[Number],
-        detached: &[Number],
+        deleted: &[&Aged],
+        detached: &[&Aged],
+        force: bool,
     ) -> Result<()> {
+        let key = |event: &Aged| KeptKey::new(event.place.id, event.stored_at, self.all.node.key_lifetime().into());
+        let young = deleted.iter().filter(|event| !key(event).may_go(event.place.id.position(), now()));
+        let keys: HashMap<_, _> = young.map(|event| (event.place.number.0, key(event))).collect();
+        let young = if keys.is_empty() { Vec::new() } else { self.events_at(keys.keys().map(|&it| Number(it))).await? };
+        let young: Vec<_> = young.into_iter().filter_map(|record| keys.get(&record.number).map(|&key| (record, key))).collect();
+
         let advance = "UPDATE plimsoll.rooms SET horizon = CASE WHEN horizon > $2 THEN horizon ELSE $2 END, settled = $3,
                        chore = CASE chore WHEN 0 THEN 1 ELSE chore END WHERE key = $1 RETURNING key";
-        let [deleted, detached] = [deleted, detached].map(|events| list(events.iter().map(|event| event.0)));
-        let script = [
-            sql!(advance, self.key, horizon.0, settled).required(),
+        let mut script = vec![sql!(advance, self.key, horizon.0, settled).required()];
+        if let Some(last) = deleted.last() {
+            script.extend(self.all.hold_cursors());
+            script.extend((!force).then(|| self.all.require_cursors_past(last.place.id)));
+            script.extend(self.note_removal(last.place.number));
+            script.push(self.keep_for_retries(&young));
+        }
+        let [deleted, detached] = [deleted, detached].map(|events| list(events.iter().map(|event| event.place.number.0)));
+        script.extend([
             sql!("DELETE FROM plimsoll.room_events WHERE room = $1 AND number IN $2", self.key, deleted),
-            sql!(
-                "UPDATE plimsoll.room_events SET state = NULL WHERE room = $1 AND number IN $2",
-                self.key,
-                detached
-            ),
-        ];
-        self.all.write(script).await.map(drop)
+            sql!("UPDATE plimsoll.room_events SET state = NULL WHERE room = $1 AND number IN $2", self.key, detached),
+        ]);
+        self.all.node.write(script).await.map(drop)
+    }
+
+    /// The ID of its latest event.
+    pub async fn last_id(&self) -> Result<Option<Id>> {
+        let read = "SELECT id FROM plimsoll.room_events WHERE room = $1 ORDER BY number DESC LIMIT 1";
+        let [rows] = self.read([sql!(read, self.key)]).await?;
+        rows.first().map(|row| id(row, 0)).transpose()
     }
 
     fn records(&self, [rows]: [Vec<Row>; 1]) -> Result<Vec<Record>> {

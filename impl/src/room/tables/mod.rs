@@ -3,6 +3,7 @@
 pub mod deletion;
 pub mod events;
 pub mod groups;
+pub mod removals;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,8 +1,11 @@
 //! How announcements travel between nodes.
 //!
-//! A bus only makes a stream quick. It may lose, repeat and reorder, and nodes still advance by the store.
+//! A bus only makes a stream quick. It may lose, repeat and reorder, and nodes still advance by the store. It need not be
+//! private either, since the store [seals](crate::store::Store::seal) each announcement. Carry that whole, as with serde.
 
 mod local;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod pace;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(any(feature = "postgres", feature = "redis"))]
@@ -48,6 +51,9 @@ pub trait Bus: Send + Sync + 'static {
 
     /// What arrives for `stream` from now on.
     fn subscribe(&self, stream: &Name) -> BoxStream<'static, Signal>;
+
+    /// A node has believed this announcement. The bus may leave out those that it [implies](Announcement::is_implied_by).
+    fn believed(&self, _stream: &Name, _announcement: &Announcement) {}
 
     /// Whether it reaches other processes at the moment. Nodes poll less often while it does.
     fn is_connected(&self) -> bool {

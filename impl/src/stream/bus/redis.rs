@@ -14,8 +14,6 @@ use crate::{BoxError, Error, Result};
 
 /// A bus over Redis pub/sub, on two connections. While Redis is down or slow, nodes poll.
 ///
-/// Whoever may publish to the channel is trusted like a writer.
-///
 /// ```
 /// # use plimsoll::{Options, bus::RedisBus};
 /// let options = Options::default().bus(RedisBus::new("redis://127.0.0.1", "plimsoll:shop")?);
@@ -85,6 +83,10 @@ impl Bus for RedisBus {
 
     fn subscribe(&self, stream: &Name) -> BoxStream<'static, Signal> {
         self.0.subscribe(stream)
+    }
+
+    fn believed(&self, stream: &Name, announcement: &Announcement) {
+        self.0.believed(stream, announcement);
     }
 
     fn is_connected(&self) -> bool {

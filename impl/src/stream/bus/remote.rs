@@ -13,11 +13,11 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::pace::Pace;
 use super::{Announcement, BoxFuture, BoxStream, Bus, LocalBus, Signal, wire};
 use crate::BoxError;
 use crate::error::with_causes;
 use crate::stream::node::metrics;
-use crate::stream::pace::Pace;
 
 /// A half-open connection reports nothing. So after this much silence the bus sends itself a heartbeat, and
 /// after as much again it connects anew.
@@ -53,8 +53,8 @@ pub struct Hub {
     local: LocalBus,
     /// Only each writer's newest announcement waits, so a slow link carries fewer and the queue cannot grow.
     outbox: Mutex<HashMap<(Name, Incarnation), Announcement>>,
-    /// The last from another process, for each stream that is followed here. Most echoes add nothing to it.
-    heard: Mutex<HashMap<Name, Announcement>>,
+    /// The last from another process for each stream, and whether a node has believed it. Most echoes add nothing to that.
+    heard: Mutex<HashMap<Name, (Announcement, bool)>>,
     wake: Notify,
     has_heard: AtomicBool,
     is_connected: AtomicBool,
@@ -95,6 +95,12 @@ impl<L: Link> Bus for RemoteBus<L> {
         self.hub.local.subscribe(stream)
     }
 
+    fn believed(&self, stream: &Name, announcement: &Announcement) {
+        if let Some((heard, is_believed)) = self.hub.heard.lock().get_mut(stream) {
+            *is_believed |= heard == announcement;
+        }
+    }
+
     fn is_connected(&self) -> bool {
         self.hub.is_connected.load(Relaxed)
     }
@@ -114,7 +120,7 @@ impl Hub {
             {
                 let mut heard = self.heard.lock();
                 if self.local.deliver(&stream, news.clone()) {
-                    heard.insert(stream, news)
+                    heard.insert(stream, (news, false))
                 } else {
                     heard.remove(&stream)
                 };
@@ -173,7 +179,7 @@ async fn carry<L: Link>(link: &L, hub: &Arc<Hub>) -> Result<Infallible, BoxError
         }
         let waiting = std::mem::take(&mut *hub.outbox.lock());
         for ((stream, _), announcement) in waiting {
-            if !hub.heard.lock().get(&stream).is_some_and(|heard| announcement.is_implied_by(heard)) {
+            if !hub.heard.lock().get(&stream).is_some_and(|(heard, is_believed)| *is_believed && announcement.is_implied_by(heard)) {
                 messages.push(wire::encode(hub.sender, Some((stream, announcement)))?);
             }
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Move, Position, Scan, Token};
+use plimsoll_spec::stream::{Move, Node, Position, Scan, Start, Token};
 use tokio::time::Instant;
 
 pub use self::relay::{Parked, Relay};
@@ -44,12 +44,31 @@ pub struct Cursor<S: CursorStore> {
 
 impl<S: CursorStore> Reader<S> {
     /// Waits until the durable cursor `name` has no live holder, and takes it. So of several processes that
-    /// run one consumer, one works and the others stand by. A new cursor starts at the beginning, or where the
-    /// stream was last trimmed.
+    /// run one consumer, one works and the others stand by. A new cursor starts at the beginning, so a
+    /// stream that has been trimmed refuses it with [`Refusal::Trimmed`](crate::Refusal::Trimmed).
     pub async fn cursor(&self, name: &str) -> Result<Cursor<S>> {
+        self.cursor_from(name, Start::Beginning).await
+    }
+
+    /// Like [`cursor`](Self::cursor), and says where the cursor is to begin if it is new.
+    ///
+    /// ```
+    /// # use plimsoll::{Start, Trim};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let writer = plimsoll::open(folder.path().join("db")).await?.writer("orders", "api-1").await?;
+    /// let (first, reader) = (writer.append_all(["placed", "paid"]).await?.id(), writer.reader());
+    /// reader.trim(Trim::through(first)).await?;
+    ///
+    /// assert!(reader.cursor("totals").await.is_err());
+    /// assert_eq!(reader.cursor_from("mailer", Start::Oldest).await?.next_batch().await?.entries[0].data, b"paid");
+    /// assert_eq!(reader.cursor_from("ticker", Start::End).await?.try_next_batch().await?, None);
+    /// # Ok(()) }
+    /// ```
+    pub async fn cursor_from(&self, name: &str, start: Start) -> Result<Cursor<S>> {
         let mut has_waited = false;
         loop {
-            match self.try_cursor(name).await {
+            match self.try_cursor_from(name, start).await {
                 Err(Error::CursorHeld { name, remaining }) => {
                     if !std::mem::replace(&mut has_waited, true) {
                         tracing::info!(stream = %self.driver.stream, "standing by for cursor {name}");
@@ -62,9 +81,14 @@ impl<S: CursorStore> Reader<S> {
     }
 
     /// Like [`cursor`](Self::cursor), but fails with [`Error::CursorHeld`] instead of waiting.
-    #[tracing::instrument(level = "debug", skip(self), fields(stream = %self.driver.stream))]
     pub async fn try_cursor(&self, name: &str) -> Result<Cursor<S>> {
-        Ok(Cursor { tenure: Tenure::claim(self.clone(), name.parse()?).await? })
+        self.try_cursor_from(name, Start::Beginning).await
+    }
+
+    /// Like [`cursor_from`](Self::cursor_from), but fails with [`Error::CursorHeld`] instead of waiting.
+    #[tracing::instrument(name = "try_cursor", level = "debug", skip(self), fields(stream = %self.driver.stream))]
+    pub async fn try_cursor_from(&self, name: &str, start: Start) -> Result<Cursor<S>> {
+        Ok(Cursor { tenure: Box::pin(Tenure::claim(self.clone(), name.parse()?, start)).await? })
     }
 
     /// Waits until the consumer with this cursor has acknowledged every write that `token` covers. After that
@@ -78,11 +102,13 @@ impl<S: CursorStore> Reader<S> {
         let passed = async {
             let mut pause = Duration::from_millis(1);
             loop {
-                let scan = Scan::after(store.cursor(stream, &name).await?.position());
+                let state = store.cursor(stream, &name).await?;
+                let scan = Scan::after(state.position());
                 let Some(rest) = scan.plan(token.latest()) else { return Ok(()) };
                 // A token may end in a gap, which a consumer that acknowledges entries never passes.
                 let next = store.entries(stream, rest, Limit::new(1, 1)).await?;
-                if next.entries.is_empty() && scan.check_kept(next.trimmed).is_ok() {
+                let is_whole = scan.check_kept(next.trimmed).and(state.told.check(scan.position(), &next.removals)).is_ok();
+                if next.entries.is_empty() && is_whole {
                     return Ok(());
                 }
                 tokio::time::sleep(pause).await;
@@ -128,7 +154,7 @@ impl<S: CursorStore> Cursor<S> {
         let this = self.clone();
         Entries::paged(self.position(), move |after| {
             let this = this.clone();
-            async move { this.tenure.while_held(this.tenure.reader.next_batch(after)).await.map(Some) }
+            async move { this.tenure.read(this.tenure.reader.next_batch(after)).await.map(Some) }
         })
     }
 
@@ -139,7 +165,7 @@ impl<S: CursorStore> Cursor<S> {
     pub async fn next_batch(&self) -> Result<Batch> {
         loop {
             let after = self.tenure.reread().await?;
-            let batch = self.tenure.while_held(self.tenure.reader.next_batch(after)).await?;
+            let batch = self.tenure.read(self.tenure.reader.next_batch(after)).await?;
             if !batch.entries.is_empty() {
                 return Ok(batch);
             }
@@ -157,7 +183,7 @@ impl<S: CursorStore> Cursor<S> {
     /// let cursor = db.reader("orders").await?.cursor("nightly report").await?;
     /// while let Some(batch) = cursor.try_next_batch().await? {
     ///     println!("{:?}", batch.entries);
-    ///     cursor.ack(batch.position).await?;
+    ///     cursor.ack(&batch).await?;
     /// }
     /// # assert_eq!(cursor.position().get(), 2);
     /// # Ok(()) }
@@ -169,7 +195,7 @@ impl<S: CursorStore> Cursor<S> {
             if scan.plan(reader.upto()).is_none() && scan.plan(reader.refresh().await?).is_none() {
                 return Ok(None);
             }
-            let batch = self.tenure.while_held(reader.read(scan.position())).await?;
+            let batch = self.tenure.read(reader.read(scan.position())).await?;
             if !batch.entries.is_empty() {
                 return Ok(Some(batch));
             }
@@ -177,11 +203,12 @@ impl<S: CursorStore> Cursor<S> {
         }
     }
 
-    /// Durably acknowledges everything at or before `position`. The cursor never moves back.
+    /// Durably acknowledges a batch, or everything at or before an ID or a position. The cursor never moves back.
     ///
-    /// A move forward beyond persisted upto is refused, because entries could still appear behind it.
-    pub async fn ack(&self, position: impl Into<Position>) -> Result<()> {
-        let position = position.into();
+    /// A batch of another stream, cursor or store is refused. A bare ID or position does not say whose it is, so prefer the
+    /// batch. A move forward beyond persisted upto is refused, because entries could still appear behind it.
+    pub async fn ack(&self, done: impl Acknowledgement) -> Result<()> {
+        let position = done.position_for(self)?;
         self.tenure.reader.require_persisted(&self.tenure.name, self.position(), position).await?;
         self.tenure.pass(position).await
     }
@@ -195,10 +222,40 @@ impl<S: CursorStore> Cursor<S> {
     /// The move past `batch`, for a store to make in a user's transaction.
     #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(dead_code))]
     pub(super) fn move_past(&self, batch: &Batch) -> Result<Move> {
-        let is_persisted = Scan::after(self.tenure.reader.upto()).plan(batch.position).is_none();
-        let step = Move::forward(self.tenure.term, batch.after, batch.position).filter(|_| is_persisted);
-        step.ok_or_else(|| Error::Invalid("acknowledge a batch that this cursor's `next_batch` gave".into()))
+        let position = batch.position_for(self)?;
+        let is_persisted = Scan::after(self.tenure.reader.upto()).plan(position).is_none();
+        Move::forward(self.tenure.term, batch.after, position).filter(|_| is_persisted).ok_or_else(not_its_batch)
     }
+}
+
+/// What [`Cursor::ack`] takes: a `&Batch`, an [`Id`](crate::Id) or a [`Position`].
+pub trait Acknowledgement {
+    #[doc(hidden)]
+    fn position_for<S: CursorStore>(self, cursor: &Cursor<S>) -> Result<Position>;
+}
+
+impl<P: Into<Position>> Acknowledgement for P {
+    fn position_for<S: CursorStore>(self, _: &Cursor<S>) -> Result<Position> {
+        Ok(self.into())
+    }
+}
+
+impl Acknowledgement for &Batch {
+    fn position_for<S: CursorStore>(self, Cursor { tenure }: &Cursor<S>) -> Result<Position> {
+        let driver = &tenure.reader.driver;
+        if (self.handle, self.token.history()) != (driver.handle, driver.node(Node::history))
+            || self.cursor.as_ref().is_some_and(|cursor| *cursor != tenure.name)
+        {
+            return Err(not_its_batch());
+        }
+        // A page of the bare reader was not checked for this cursor.
+        tenure.told.check(self.after, &self.removals)?;
+        Ok(self.position)
+    }
+}
+
+fn not_its_batch() -> Error {
+    Error::Invalid("acknowledge a batch that this cursor's `next_batch` gave, not one of another stream, cursor or store".into())
 }
 
 impl<S: CursorStore> Clone for Cursor<S> {

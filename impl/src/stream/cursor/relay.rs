@@ -14,7 +14,7 @@ use crate::error::with_causes;
 use crate::store::CursorStore;
 use crate::stream::node::metrics;
 use crate::stream::node::upkeep::Trouble;
-use crate::{BoxError, Cursor, Entry, Error, Position, Reader, Result};
+use crate::{BoxError, Cursor, Entry, Error, Position, Reader, Result, Start};
 
 const ACK_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_ERROR: usize = 1000;
@@ -38,6 +38,7 @@ const LONGEST_ERROR: usize = 1000;
 pub struct Relay<S> {
     reader: Reader<S>,
     cursor: String,
+    start: Start,
     first_pause: Duration,
     longest_pause: Duration,
     park_after: Option<u32>,
@@ -67,6 +68,7 @@ impl<S: CursorStore> Reader<S> {
         Relay {
             reader: self.clone(),
             cursor: cursor.to_owned(),
+            start: Start::Beginning,
             first_pause,
             longest_pause,
             park_after: None,
@@ -75,6 +77,11 @@ impl<S: CursorStore> Reader<S> {
 }
 
 impl<S: CursorStore> Relay<S> {
+    /// Where its cursor begins if it is new. The default is the beginning, which a trimmed stream refuses.
+    pub fn start(self, start: Start) -> Self {
+        Self { start, ..self }
+    }
+
     /// The pause after a failed delivery doubles from `first` to `longest`. The defaults are 100 ms and 30 s.
     pub fn back_off(self, first: Duration, longest: Duration) -> Self {
         Self { first_pause: first.min(longest), longest_pause: longest, ..self }
@@ -113,7 +120,7 @@ impl<S: CursorStore> Relay<S> {
             let round = async {
                 let (cursor, delivered) = match held {
                     Some(ref mut held) => held,
-                    None => match unless(&mut stop, self.reader.cursor(&self.cursor)).await.transpose()? {
+                    None => match unless(&mut stop, self.reader.cursor_from(&self.cursor, self.start)).await.transpose()? {
                         Some(cursor) => held.insert((cursor.clone(), cursor.position())),
                         None => return Ok(()),
                     },

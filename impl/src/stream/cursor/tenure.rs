@@ -3,39 +3,63 @@
 use std::sync::{Arc, Weak};
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Bookmark, Lease, Move, Position, Scan, Term};
+use plimsoll_spec::stream::{Bookmark, Lease, Move, Position, Refusal, Scan, Start, Term, Told};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::ambient::random_number;
 use crate::store::CursorStore;
 use crate::stream::node::metrics;
 use crate::stream::node::upkeep::Trouble;
-use crate::{Error, Reader, Result};
+use crate::{Batch, Error, Reader, Result};
 
 pub struct Tenure<S: CursorStore> {
     pub reader: Reader<S>,
     pub name: Name,
     pub term: Term,
+    /// It changes only with a reset, which ends the term.
+    pub told: Told,
+    /// How far this holder's own pages have shown that nothing was removed unread.
+    checked: Mutex<Scan>,
     acknowledged: watch::Sender<Scan>,
     has_ended: watch::Sender<bool>,
 }
 
 impl<S: CursorStore> Tenure<S> {
-    pub async fn claim(reader: Reader<S>, name: Name) -> Result<Arc<Self>> {
+    pub async fn claim(reader: Reader<S>, name: Name, start: Start) -> Result<Arc<Self>> {
         let (term, driver) = (Term::new(random_number()?), reader.driver.clone());
-        let position = loop {
+        let (position, told) = loop {
             let state = driver.store.cursor(&driver.stream, &name).await?;
+            let mut first = state.position();
+            if state.bookmark.is_none() {
+                let end = match start {
+                    Start::End => reader.end(driver.options.lease * 2).await?,
+                    Start::After(position) => {
+                        reader.require_persisted(&name, Position::BEGINNING, position).await.map(|()| position)?
+                    }
+                    _ => Position::BEGINNING,
+                };
+                first = start.position(state.trimmed, &state.removals, end)?;
+                // Such a cursor accepts what has gone by now, and that takes a reset.
+                if start != Start::Beginning {
+                    let reset = Bookmark::reset(first, Term::new(random_number()?));
+                    driver.store.replace_cursor(&driver.stream, &name, None, Some(reset)).await?;
+                    continue;
+                }
+            }
             let lease = Lease { renewed: state.now, length: driver.options.lease.into() };
-            let claimed = Bookmark::claim(state.bookmark, state.trimmed, term, lease)
+            let claimed = Bookmark::claim(state.bookmark, first, term, lease)
                 .map_err(|remaining| Error::CursorHeld { name: name.clone(), remaining })?;
+            state.told.check(claimed.position, &state.removals)?;
             reader.check_issued(claimed.position).await?;
             if driver.store.replace_cursor(&driver.stream, &name, state.bookmark, Some(claimed)).await? {
-                break claimed.position;
+                break (claimed.position, state.told);
             }
         };
         let (acknowledged, has_ended) =
             (watch::Sender::new(Scan::after(position)), watch::Sender::new(false));
-        let this = Arc::new(Self { reader, name, term, acknowledged, has_ended });
+        let checked = Mutex::new(Scan::after(position));
+        let this = Arc::new(Self { reader, name, term, told, checked, acknowledged, has_ended });
         driver.runtime.spawn(keep_renewing(Arc::downgrade(&this), driver.options.lease / 3));
         Ok(this)
     }
@@ -58,8 +82,30 @@ impl<S: CursorStore> Tenure<S> {
         Ok(stored.position)
     }
 
+    /// Reads a page for this holder. Entries that have gone are its loss only if the cursor still is its own.
+    pub async fn read(&self, page: impl Future<Output = Result<Batch>>) -> Result<Batch> {
+        let checked = self.while_held(page).await.and_then(|mut batch| {
+            self.told.check(batch.after, &batch.removals)?;
+            self.checked.lock().pass(batch.position);
+            batch.cursor = Some(self.name.clone());
+            Ok(batch)
+        });
+        if let Err(Error::Refused(Refusal::Trimmed { .. })) = checked {
+            self.reread().await?;
+        }
+        checked
+    }
+
     pub async fn pass(&self, position: Position) -> Result<()> {
         let (driver, mut from) = (&self.reader.driver, self.position());
+        // The consumer has read elsewhere, and may not know what was missing there.
+        let checked = self.checked.lock().position().max(from);
+        if Scan::after(checked).plan(position).is_some() {
+            let state = driver.store.cursor(&driver.stream, &self.name).await?;
+            if state.bookmark.is_some_and(|stored| stored.term == self.term) {
+                self.told.check(checked, &state.removals).map_err(|_| Refusal::Trimmed { position: from, trimmed: from })?;
+            }
+        }
         while !*self.has_ended.borrow() {
             let Some(step) = Move::forward(self.term, from, position) else { return Ok(()) };
             if driver.store.move_cursor(&driver.stream, &self.name, step).await? {

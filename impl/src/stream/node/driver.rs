@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
-    Announcement, Change, Effects, Incarnation, Input, Millis, Node, Position, Refusal, Roster, TraceEvent,
+    Announcement, Change, Effects, Incarnation, Input, Millis, Node, Position, Refusal, Roster, Token, TraceEvent,
 };
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
@@ -23,9 +23,11 @@ pub(crate) struct Driver<S> {
     pub options: Arc<Options>,
     pub bus: Arc<dyn Bus>,
     pub first_tick: Instant,
+    /// The number of its [`Plimsoll`] handle.
+    pub handle: u64,
     /// Guards are dropped on any thread, and must still be able to start their clean-up.
     pub runtime: Handle,
-    /// Persisted upto, or why this node cannot follow the store any longer.
+    /// Persisted upto, or why readers must not go on.
     pub upto: watch::Sender<Result<Position, Halt>>,
     pub stepped: Notify,
     pub must_announce: Notify,
@@ -33,40 +35,37 @@ pub(crate) struct Driver<S> {
     state: Mutex<State>,
 }
 
-/// An error that trying again will not cure.
+/// An error that lasts until someone steps in.
 #[derive(Clone, Debug)]
-pub(crate) enum Halt {
-    Refused(Refusal),
-    NewerSchema {
-        found: i64,
-        known: i64,
-    },
-    Closed(&'static str),
-    FileGone,
-    /// The stream was dropped.
-    Invalid(String),
+pub(crate) struct Halt(Arc<Error>);
+
+impl Halt {
+    /// Whether even that cannot help this node. After any other it goes on polling, and resumes by itself.
+    fn is_for_good(&self) -> bool {
+        // `Invalid` means that the stream was dropped.
+        matches!(
+            *self.0,
+            Error::Refused(_) | Error::NewerSchema { .. } | Error::Closed(_) | Error::FileGone | Error::Invalid(_)
+        )
+    }
 }
 
 impl From<Halt> for Error {
     fn from(halt: Halt) -> Self {
-        match halt {
-            Halt::Refused(refusal) => Self::Refused(refusal),
-            Halt::NewerSchema { found, known } => Self::NewerSchema { found, known },
-            Halt::Closed(what) => Self::Closed(what),
-            Halt::FileGone => Self::FileGone,
-            Halt::Invalid(problem) => Self::Invalid(problem),
-        }
+        halt.0.copy()
     }
 }
 
 struct State {
     node: Node,
+    /// The node's `upto`, as of its last step without a fault.
+    shown: Position,
     recorder: Option<Recorder>,
 }
 
 impl<S: Store> Driver<S> {
     pub async fn new(db: &Plimsoll<S>, stream: Name, roster: Roster) -> Result<Self> {
-        let Plimsoll { store, options, bus, first_tick } = db.clone();
+        let Plimsoll { store, options, bus, first_tick, number: handle } = db.clone();
         let node = Node::new(&roster);
         let recorder = match &options.trace {
             Some(folder) => Some(Recorder::create(folder.clone(), stream.clone(), roster).await?),
@@ -78,12 +77,13 @@ impl<S: Store> Driver<S> {
             options,
             bus,
             first_tick,
+            handle,
             runtime: Handle::current(),
             upto: watch::Sender::new(Ok(node.upto())),
             stepped: Notify::new(),
             must_announce: Notify::new(),
             must_reread: Notify::new(),
-            state: Mutex::new(State { node, recorder }),
+            state: Mutex::new(State { shown: node.upto(), node, recorder }),
         })
     }
 
@@ -94,13 +94,21 @@ impl<S: Store> Driver<S> {
         let positions = state.node.positions();
         state.record(|| TraceEvent::Step { input, positions });
         // Under the lock, so that positions are published in the order they were reached.
-        self.upto.send_if_modified(|shown| {
-            shown.as_mut().is_ok_and(|shown| std::mem::replace(shown, positions.upto) != positions.upto)
+        let (news, mut has_resumed) = (self.store.fault(&self.stream).map_or(Ok(positions.upto), Err), false);
+        self.upto.send_if_modified(|shown| match (&*shown, news) {
+            (Err(halt), _) if halt.is_for_good() => false,
+            (&Ok(old), Ok(new)) if old == new => false,
+            (old, news) => {
+                has_resumed = old.is_err() && news.is_ok();
+                state.shown = *news.as_ref().unwrap_or(&state.shown);
+                *shown = news.map_err(|fault| Halt(fault.into()));
+                true
+            }
         });
         drop(state);
 
         self.stepped.notify_waiters();
-        if effects.announce {
+        if effects.announce || has_resumed {
             self.must_announce.notify_one();
         }
         if effects.reread_roster {
@@ -116,16 +124,39 @@ impl<S: Store> Driver<S> {
 
     /// Readers must not wait on in silence for a node that can no longer follow the store.
     fn halt_if_lasting(&self, error: &Error) {
-        let halt = match *error {
-            Error::Refused(ref refusal) => Halt::Refused(refusal.clone()),
-            Error::NewerSchema { found, known } => Halt::NewerSchema { found, known },
-            Error::Closed(what) => Halt::Closed(what),
-            Error::FileGone => Halt::FileGone,
-            Error::Invalid(ref problem) => Halt::Invalid(problem.clone()),
-            _ => return,
-        };
-        _ = self.upto.send_replace(Err(halt));
-        self.stepped.notify_waiters();
+        if error.is_lasting() && self.require_running().is_ok() {
+            _ = self.upto.send_replace(Err(Halt(error.copy().into())));
+            self.stepped.notify_waiters();
+        }
+    }
+
+    /// Writers go on while only readers must wait.
+    pub fn require_running(&self) -> Result<()> {
+        match &*self.upto.borrow() {
+            Err(halt) if halt.is_for_good() => Err(halt.clone().into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Persisted upto, unless readers must not go on.
+    pub fn shown(&self) -> Result<Position> {
+        Ok(self.upto.borrow().clone()?)
+    }
+
+    /// The last position that readers could go to.
+    pub fn last_shown(&self) -> Position {
+        self.state.lock().shown
+    }
+
+    pub fn token(&self) -> Token {
+        let state = self.state.lock();
+        let known = state.node.token();
+        let is_halted = self.upto.borrow().is_err();
+        self.witness(if is_halted { Token::new(known.history(), state.shown, []) } else { known })
+    }
+
+    pub fn witness(&self, token: Token) -> Token {
+        self.store.witness(&self.stream, token)
     }
 
     pub fn node<T>(&self, look: impl FnOnce(&Node) -> T) -> T {
@@ -148,9 +179,10 @@ impl<S: Store> Driver<S> {
 
     pub fn announcement(&self) -> Option<Announcement> {
         let mut state = self.state.lock();
-        let announcement = state.node.announcement()?;
+        let announcement = state.node.announcement().filter(|_| self.upto.borrow().is_ok())?;
         state.record(|| TraceEvent::Announced(announcement.clone()));
-        Some(announcement)
+        drop(state);
+        self.store.seal(&self.stream, announcement)
     }
 
     pub fn upkeep(&self, roster: &Roster, now: Millis) -> Vec<Change> {

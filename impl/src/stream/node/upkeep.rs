@@ -37,12 +37,14 @@ async fn listen<S: Store>(driver: Arc<Driver<S>>, mut signals: BoxStream<'static
     while let Some(signal) = signals.next().await {
         match signal {
             Signal::Heard(own) if driver.node(Node::incarnation) == Some(own.incarnation) => {}
-            Signal::Heard(announcement) => {
-                if let Err(refusal) = driver.step(Input::Heard(announcement)) {
-                    let is_foreign = matches!(refusal, Refusal::OtherHistory { .. });
-                    metrics::count_dropped(if is_foreign { "foreign" } else { "malformed" });
-                }
-            }
+            Signal::Heard(sealed) => match driver.store.unseal(&driver.stream, sealed.clone()) {
+                None => driver.must_reread.notify_one(),
+                Some(announcement) => match driver.step(Input::Heard(announcement)) {
+                    Ok(_) => driver.bus.believed(&driver.stream, &sealed),
+                    Err(Refusal::OtherHistory { .. }) => metrics::count_dropped("foreign"),
+                    Err(_) => metrics::count_dropped("malformed"),
+                },
+            },
             Signal::Missed => driver.must_reread.notify_one(),
         }
     }
@@ -59,7 +61,7 @@ async fn announce<S: Store>(driver: Arc<Driver<S>>) {
 
 async fn poll<S: Store>(driver: Arc<Driver<S>>, polled: watch::Sender<Option<(Roster, Millis)>>) {
     let (mut trouble, mut gauges) = (Trouble::new("read the roster"), Gauges::new(driver.stream.clone()));
-    while driver.upto.borrow().is_ok() {
+    while driver.require_running().is_ok() {
         let started = Instant::now();
         if let Some(answer) = trouble.note(&driver, driver.read_roster().await) {
             driver.node(|node| gauges.update(node, &answer.0));
@@ -118,11 +120,11 @@ impl Trouble {
         Self { task, failing: false }
     }
 
-    pub fn note<S, T>(&mut self, driver: &Driver<S>, result: Result<T>) -> Option<T> {
+    pub fn note<S: Store, T>(&mut self, driver: &Driver<S>, result: Result<T>) -> Option<T> {
         let was_failing = std::mem::replace(&mut self.failing, result.is_err());
         match &result {
             Err(Error::Closed(_)) | Ok(_) => {}
-            Err(_) if was_failing || driver.upto.borrow().is_err() => {}
+            Err(_) if was_failing || driver.require_running().is_err() => {}
             Err(error) => {
                 let error: &(dyn std::error::Error + 'static) = error;
                 tracing::warn!(stream = %driver.stream, error, "cannot {}; trying again", self.task);

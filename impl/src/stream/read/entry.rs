@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Id, Incarnation, Position};
+use plimsoll_spec::stream::{Id, Incarnation, Position, Removal, Token, Told};
 use serde::Deserialize;
 
 use crate::{Error, Result};
@@ -39,7 +39,7 @@ impl Entry {
 }
 
 /// One page of a stream.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 #[non_exhaustive]
 pub struct Batch {
     /// Where it began.
@@ -48,12 +48,40 @@ pub struct Batch {
     pub entries: Vec<Entry>,
     /// Where to go on from.
     pub position: Position,
+    pub(crate) token: Token,
+    /// The cursor that it was read for.
+    pub(crate) cursor: Option<Name>,
+    /// The [`Plimsoll`](crate::Plimsoll) handle that read it. Copies of one store share their histories.
+    pub(crate) handle: u64,
+    /// Those that reach beyond `after`.
+    pub(crate) removals: Vec<Removal>,
+}
+
+impl Batch {
+    /// Its `position` with a witness, to keep outside the store. After a restore a bare position can lie beyond entries that
+    /// are yet to come, and [`Reader::wait_for`](crate::Reader::wait_for) refuses such a token.
+    pub fn token(&self) -> &Token {
+        &self.token
+    }
+
+    /// For a caller that turns the pages itself: refuses this one if a purge or a room's deletion has taken entries out of
+    /// the rest of the stream since the page `before` it was read. Subscriptions and cursors ask that by themselves.
+    pub fn follows(&self, before: &Self) -> Result<()> {
+        Ok(Told::of_all(&before.removals).check(self.after, &self.removals)?)
+    }
+}
+
+impl PartialEq for Batch {
+    fn eq(&self, other: &Self) -> bool {
+        (self.after, &self.entries, self.position) == (other.after, &other.entries, other.position)
+    }
 }
 
 /// A `Stream` of entries in ID order, each once. It fetches at most three pages ahead, so a slow
 /// consumer costs four pages of memory and holds nobody back.
 ///
-/// An error does not end it or skip anything: asking again tries the same page again.
+/// An error does not end it or skip anything: asking again tries the same page again. If a purge or a room's deletion takes
+/// entries that it has yet to get, it says so once with [`Refusal::Trimmed`](crate::Refusal::Trimmed).
 #[must_use = "streams do nothing unless polled"]
 pub struct Entries(BoxStream<'static, Result<Entry>>);
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use plimsoll_spec::stream::{Node, Page, Position};
+use plimsoll_spec::stream::{Node, Page, Position, Told};
 use tokio::task::JoinSet;
 
 use super::reader::PAGE_BYTES;
@@ -15,11 +15,13 @@ pub(crate) struct ReadAhead<S> {
     reader: Reader<S>,
     /// Each begins where the one before it ends. Dropping a set ends its one task.
     pages: VecDeque<(Page, JoinSet<Result<Option<Batch>>>)>,
+    /// `None` before the first page. What had gone by then was never the subscriber's to get.
+    told: Option<Told>,
 }
 
 impl<S: Store> ReadAhead<S> {
     pub fn new(reader: Reader<S>) -> Self {
-        Self { reader, pages: VecDeque::new() }
+        Self { reader, pages: VecDeque::new(), told: None }
     }
 
     pub async fn next_batch(&mut self, after: Position) -> Result<Batch> {
@@ -35,6 +37,7 @@ impl<S: Store> ReadAhead<S> {
             Some(batch) => batch,
             None => self.reader.next_batch(after).await?,
         };
+        Told::tell_once(&mut self.told, after, &batch.removals)?;
         self.plan_beyond(&batch)?;
         Ok(batch)
     }
@@ -47,7 +50,7 @@ impl<S: Store> ReadAhead<S> {
         if count * 2 < width.max(2) {
             return Ok(());
         }
-        let (upto, direction) = driver.node(|node| (Node::upto(node), node.direction()));
+        let (upto, direction) = (driver.last_shown(), driver.node(Node::direction));
         while self.pages.len() < PAGES_AHEAD {
             let after = self.pages.back().map_or(batch.position, |(page, _)| page.through);
             let rest = self.reader.scan(after)?.plan(upto);

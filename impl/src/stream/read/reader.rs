@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Node, Position, Roster, Scan, Span, Token, TraceEvent};
+use plimsoll_spec::stream::{Node, Position, Roster, Removal, Scan, Span, Token, Told, TraceEvent};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 
@@ -13,7 +13,7 @@ use super::read_ahead::ReadAhead;
 use crate::store::{Limit, Store};
 use crate::stream::node::driver::{Driver, Halt};
 use crate::stream::node::upkeep;
-use crate::{Batch, Entries, Error, Plimsoll, Result};
+use crate::{Batch, Entries, Entry, Error, Plimsoll, Result};
 
 pub(crate) const PAGE_BYTES: usize = 1 << 20;
 
@@ -49,12 +49,12 @@ impl<S: Store> Reader<S> {
     /// To bound a query of your own, call this *first* and start the query's snapshot afterwards. A
     /// snapshot that is older than the position lacks rows.
     pub fn upto(&self) -> Position {
-        self.driver.node(Node::upto)
+        self.driver.last_shown()
     }
 
     /// Persisted upto, and the writers that are known to be ahead of it.
     pub fn token(&self) -> Token {
-        self.driver.node(Node::token)
+        self.driver.token()
     }
 
     /// Asks the store now instead of at the next poll, and returns persisted upto. If a writer whose lease
@@ -67,7 +67,7 @@ impl<S: Store> Reader<S> {
                 _ = self.driver.change_roster(change).await;
             }
         }
-        Ok(self.upto())
+        self.driver.shown()
     }
 
     /// Waits until the stream is persisted as far as its sequence has come by now, or for `patience` if an open
@@ -79,6 +79,24 @@ impl<S: Store> Reader<S> {
         match self.wait_for(&goal, patience).await {
             Ok(_) | Err(Error::Timeout(_)) => Ok(self.upto()),
             Err(error) => Err(error),
+        }
+    }
+
+    /// Like [`catch_up`](Self::catch_up), but fails with [`Error::Timeout`] instead of stopping short. So the position that
+    /// it returns covers all that was committed before the call. A dead writer can take a lease to get out of the way.
+    pub async fn end(&self, timeout: Duration) -> Result<Position> {
+        let deadline = tokio::time::Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
+        let sequence = self.driver.store.sequence(&self.driver.stream).await?;
+        loop {
+            let (roster, _) = self.driver.read_roster().await?;
+            // With no writer left, the values beyond were taken by none of ours, or skipped by a crash.
+            if self.refresh().await? >= sequence || roster.members.is_empty() {
+                return Ok(self.upto());
+            } else if tokio::time::Instant::now() >= deadline {
+                return Err(Error::Timeout(timeout));
+            }
+            let pause = self.driver.options.poll_interval * 10;
+            _ = tokio::time::timeout(pause.min(timeout), self.wait_beyond(self.upto())).await;
         }
     }
 
@@ -96,7 +114,8 @@ impl<S: Store> Reader<S> {
     ///
     /// The token can be ahead of persisted upto, because it waits only for the writers that it names. To wait
     /// until [`subscribe`](Self::subscribe) has got there, use [`wait_until_persisted`](Self::wait_until_persisted).
-    /// A token of another history, or one beyond the stream's sequence, is refused.
+    /// A token of another history, one beyond the stream's sequence, and one of commits that a restore or a failover has
+    /// taken back are refused.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -113,11 +132,13 @@ impl<S: Store> Reader<S> {
         let reached = async {
             loop {
                 let stepped = self.driver.stepped.notified();
-                self.upto.borrow().clone()?;
+                self.driver.shown()?;
                 if self.driver.node(|node| node.has_reached(token))?
                     && let Some(merged) = self.token().merge(token)
                 {
-                    return Ok(merged);
+                    // Only now: the writes that took the node this far may have forked the history.
+                    self.check_token(token).await?;
+                    return Ok(self.driver.witness(Token::new(merged.history(), merged.upto(), merged.ahead())));
                 }
                 stepped.await;
             }
@@ -125,6 +146,7 @@ impl<S: Store> Reader<S> {
         // Most tokens are reached before this asks the store.
         let from_the_future = async {
             tokio::time::sleep(self.driver.options.poll_interval.min(timeout / 2)).await;
+            self.check_token(token).await?;
             match self.check_issued(token.latest()).await {
                 Err(error) if error.is_lasting() => Err(error),
                 _ => std::future::pending().await,
@@ -142,15 +164,15 @@ impl<S: Store> Reader<S> {
 
     /// Waits until persisted upto has passed every write that `token` covers, and returns it.
     pub async fn wait_until_persisted(&self, token: &Token, timeout: Duration) -> Result<Position> {
-        Ok(self.wait_for(&Token::new(token.history(), token.latest(), []), timeout).await?.upto())
+        let whole = token.witnesses().fold(Token::new(token.history(), token.latest(), []), Token::witnessed);
+        Ok(self.wait_for(&whole, timeout).await?.upto())
     }
 
     /// One page of the persisted entries beyond `after`. It does not wait for more.
     pub async fn read(&self, after: Position) -> Result<Batch> {
         self.check_issued(after).await?;
-        let upto = self.upto.borrow().clone()?;
-        let nothing = Batch { after, entries: Vec::new(), position: after };
-        Ok(self.fetch(after, upto, true).await?.unwrap_or(nothing))
+        let fetched = self.fetch(after, self.driver.shown()?, true).await?;
+        Ok(fetched.unwrap_or_else(|| self.batch(after, Vec::new(), after, Vec::new())))
     }
 
     /// Like [`read`](Self::read), but waits until the stream is persisted beyond `after`.
@@ -175,20 +197,26 @@ impl<S: Store> Reader<S> {
     /// back as its next `since` gets every entry once, but across calls not in ID order. The rows of an adopted
     /// table and the events of rooms name no writer, so only a token's `upto` covers them.
     pub fn entries_between(&self, since: &Token, until: &Token) -> Result<Entries> {
+        self.driver.shown()?;
         self.driver.node(|node| node.has_reached(since))?;
         if !self.driver.node(|node| node.has_reached(until))? {
             return Err(Error::Invalid(format!("this node has not reached {until}; wait for it first")));
         }
-        let shared = Arc::new((self.clone(), since.clone(), until.clone()));
+        let shared = Arc::new((self.clone(), since.clone(), until.clone(), Mutex::new(None)));
         Ok(Entries::paged(since.upto(), move |after| {
             let shared = shared.clone();
             async move {
-                let (this, since, until) = &*shared;
+                let (this, since, until, told) = &*shared;
+                if after == since.upto() {
+                    for token in [since, until] {
+                        this.driver.store.check_token(&this.driver.stream, token).await?;
+                    }
+                }
                 let Some(mut batch) = this.fetch(after, until.latest(), false).await? else {
                     return Ok(None);
                 };
-                let covered_by =
-                    |token: &Token, entry: &crate::Entry| token.covers(entry.incarnation, entry.id);
+                Told::tell_once(&mut *told.lock().await, after, &batch.removals)?;
+                let covered_by = |token: &Token, entry: &Entry| token.covers(entry.incarnation, entry.id);
                 batch.entries.retain(|entry| covered_by(until, entry) && !covered_by(since, entry));
                 Ok(Some(batch))
             }
@@ -218,6 +246,21 @@ impl<S: Store> Reader<S> {
         Ok(())
     }
 
+    /// Waits out a failure of the store.
+    async fn check_token(&self, token: &Token) -> Result<()> {
+        loop {
+            match self.driver.store.check_token(&self.driver.stream, token).await {
+                Err(error) if !error.is_lasting() => tokio::time::sleep(self.driver.options.poll_interval).await,
+                verdict => return verdict,
+            }
+        }
+    }
+
+    fn batch(&self, after: Position, entries: Vec<Entry>, position: Position, removals: Vec<Removal>) -> Batch {
+        let token = self.driver.witness(Token::new(self.driver.node(Node::history), position, []));
+        Batch { after, entries, position, token, cursor: None, handle: self.driver.handle, removals }
+    }
+
     /// Rule 9: the caller has read `through` before this takes a snapshot. `None` if there is nothing between.
     #[tracing::instrument(level = "debug", skip_all, fields(stream = %self.driver.stream, %after, %through))]
     pub(crate) async fn fetch(
@@ -236,7 +279,7 @@ impl<S: Store> Reader<S> {
             driver.record(|| TraceEvent::Read { page, ids: ids(), cut_at: fetched.cut_at });
         }
         scan.complete(page, fetched.cut_at);
-        Ok(Some(Batch { after, entries: fetched.entries, position: scan.position() }))
+        Ok(Some(self.batch(after, fetched.entries, scan.position(), fetched.removals)))
     }
 }
 

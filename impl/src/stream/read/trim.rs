@@ -24,7 +24,8 @@ pub struct Trimmed {
 
 impl<S: CursorStore> Reader<S> {
     /// Deletes persisted entries from the start of the stream, a thousand in each transaction. For an adopted
-    /// table it deletes your rows. It can be interrupted and run again.
+    /// table it deletes your rows. It can be interrupted and run again. It also deletes the idempotency keys of
+    /// trimmed entries, once their [lifetime](crate::Options::key_lifetime) has ended.
     ///
     /// A reader that still needed them gets [`Refusal::Trimmed`](crate::Refusal::Trimmed). The events of rooms stay
     /// in their rooms, but those before the last deleted entry are no longer entries of the stream.
@@ -51,7 +52,10 @@ impl<S: CursorStore> Reader<S> {
                 )));
             }
             let (last, cursor) = trim.cut(&oldest.entries, &oldest.cursors, oldest.now);
-            let Some(last) = last else { return Ok(Trimmed { stopped_by: cursor.cloned(), ..done }) };
+            let Some(last) = last else {
+                while store.forget_keys(stream, BATCH).await? == u64::from(BATCH) {}
+                return Ok(Trimmed { stopped_by: cursor.cloned(), ..done });
+            };
             if let Some(entries) = store.trim(stream, last, trim.force).await? {
                 (done.entries, done.through) = (done.entries + entries, Some(last));
             }

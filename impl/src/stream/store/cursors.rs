@@ -1,7 +1,7 @@
 //! What durable cursors and trimming need of a database.
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Bookmark, Id, Millis, Move, Position, Term};
+use plimsoll_spec::stream::{Bookmark, Id, Millis, Move, Position, Removal, Term, Told};
 
 use super::Store;
 use crate::{Parked, Result};
@@ -12,8 +12,7 @@ pub trait CursorStore: Store {
     /// A cursor as of one snapshot.
     fn cursor(&self, stream: &Name, cursor: &Name) -> impl Future<Output = Result<CursorState>> + Send;
 
-    /// Creates, replaces or deletes a cursor, if it still is `old` and would not move to before the last
-    /// trimmed ID. Afterwards no move of the old term can commit. Deleting takes the parked entries with it.
+    /// Creates, replaces or deletes a cursor, if [`Bookmark::may_replace`] lets it. Afterwards no move of the old term can commit. Deleting takes the parked entries with it.
     fn replace_cursor(
         &self,
         stream: &Name,
@@ -67,7 +66,7 @@ pub trait CursorStore: Store {
         limit: u32,
     ) -> impl Future<Output = Result<Oldest>> + Send;
 
-    /// Deletes the entries up to `through` and their idempotency keys, notes it as the last trimmed ID, and
+    /// Deletes the entries up to `through`, notes it as the last trimmed ID, and
     /// counts the entries. `None` if a cursor has not passed it, unless `force`.
     fn trim(
         &self,
@@ -75,10 +74,15 @@ pub trait CursorStore: Store {
         through: Id,
         force: bool,
     ) -> impl Future<Output = Result<Option<u64>>> + Send;
+
+    /// Deletes at most `limit` idempotency keys whose lifetime has ended and whose entries were trimmed, and counts them.
+    fn forget_keys(&self, _stream: &Name, _limit: u32) -> impl Future<Output = Result<u64>> + Send {
+        async { Ok(0) }
+    }
 }
 
 /// The answer to [`CursorStore::cursor`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CursorState {
     /// The cursor, if there is one.
@@ -87,12 +91,16 @@ pub struct CursorState {
     pub trimmed: Position,
     /// The time by the store's clock.
     pub now: Millis,
+    /// The removals that reach beyond the cursor. Only a store with rooms has any.
+    pub removals: Vec<Removal>,
+    /// Up to which removal the cursor has been told; see [`Told::after`].
+    pub told: Told,
 }
 
 impl CursorState {
     /// What one snapshot shows.
     pub const fn new(bookmark: Option<Bookmark>, trimmed: Position, now: Millis) -> Self {
-        Self { bookmark, trimmed, now }
+        Self { bookmark, trimmed, now, removals: Vec::new(), told: Told::new(0) }
     }
 
     /// Where the cursor stands, or would start.

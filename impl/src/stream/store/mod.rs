@@ -17,7 +17,7 @@
 pub mod conformance;
 mod cursors;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod marks;
+pub(crate) mod knowledge;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -30,17 +30,18 @@ pub(crate) mod sqlite;
 pub(crate) mod table;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_spec::Name;
 pub use plimsoll_spec::stream::{
-    Attempt, Bookmark, Change, Epoch, Grant, History, Hold, Lease, Member, Millis, Move, Page, Roster,
-    RosterError, Term, Ticket,
+    Attempt, Bookmark, Change, Epoch, Grant, History, Hold, Lease, Member, Millis, Move, Page, Removal, Roster,
+    RosterError, Term, Ticket, Told,
 };
-use plimsoll_spec::stream::{Id, IdSet, Incarnation, Position};
+use plimsoll_spec::stream::{Announcement, Id, IdSet, Incarnation, Position, Token};
 
 pub use self::cursors::{CursorState, CursorStore, Oldest};
 use crate::bus::Bus;
-use crate::{Entry, Result};
+use crate::{Entry, Error, Result};
 
 /// A database that holds streams. Any future may be dropped at any point.
 ///
@@ -84,7 +85,7 @@ pub trait Store: Send + Sync + 'static {
     /// statement of it is still on its way. Asking again gives the same answer.
     fn settle(&self, stream: &Name, ticket: Ticket) -> impl Future<Output = Result<Outcome>> + Send;
 
-    /// The entries in `page`, in stream order. It stops early once it has `limit`.
+    /// The entries in `page`, in stream order and from one snapshot. It may stop early once it has `limit`, and then says where.
     fn entries(
         &self,
         stream: &Name,
@@ -99,6 +100,40 @@ pub trait Store: Send + Sync + 'static {
     fn bus(&self) -> Option<Arc<dyn Bus>> {
         None
     }
+
+    /// Adds a witness to a token whose positions this handle has been told of. Without one, a token outlives a restore.
+    fn witness(&self, _stream: &Name, token: Token) -> Token {
+        token
+    }
+
+    /// Refuses a token whose witnesses were told of commits that the store has lost.
+    fn check_token(&self, _stream: &Name, _token: &Token) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Makes an announcement ready for the bus. With `None` it is not sent.
+    fn seal(&self, _stream: &Name, announcement: Announcement) -> Option<Announcement> {
+        Some(announcement)
+    }
+
+    /// An announcement from the bus without its seal, if it can be believed. With `None` the node reads the roster
+    /// instead. By default, whoever can send on the bus is trusted like a writer.
+    fn unseal(&self, _stream: &Name, announcement: Announcement) -> Option<Announcement> {
+        Some(announcement)
+    }
+
+    /// Why readers must not go on for now, as far as the store's answers have shown. Nodes ask at each step, so it
+    /// must not block.
+    fn fault(&self, _stream: &Name) -> Option<Error> {
+        None
+    }
+}
+
+/// Whether a schema must be migrated for the release that knows version `known`. A newer one says which releases can
+/// still use it.
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+fn is_behind(found: i64, usable_from: Option<i64>, known: i64) -> Result<bool> {
+    if usable_from.unwrap_or(found) > known { Err(Error::NewerSchema { found, known }) } else { Ok(found < known) }
 }
 
 /// What [`Store::append`] is to commit.
@@ -111,8 +146,10 @@ pub struct Append {
     pub reserved: Option<Grant>,
     /// Lock this before taking the IDs, and keep it until the write has ended.
     pub ordering_key: Option<Name>,
-    /// Keep this key and digest for as long as the entries. If the key is there already, commit nothing.
+    /// Keep this key and digest. If the key is there already, commit nothing.
     pub idempotency_key: Option<(Name, Vec<u8>)>,
+    /// Keep the key for this long, and for as long as the entries.
+    pub key_lifetime: Duration,
 }
 
 impl Append {
@@ -174,19 +211,22 @@ impl Limit {
 pub struct Fetched {
     /// The entries.
     pub entries: Vec<Entry>,
-    /// The last entry's ID, if the limit was reached.
+    /// The last entry's ID, unless these are all that the page has.
     pub cut_at: Option<Id>,
     /// The last ID that was trimmed away, read no earlier than the entries.
     pub trimmed: Position,
+    /// The removals that reach beyond the page's start, read no earlier than the entries.
+    pub removals: Vec<Removal>,
 }
 
 impl Fetched {
     /// A page that the store has cut itself.
     pub const fn new(entries: Vec<Entry>, cut_at: Option<Id>, trimmed: Position) -> Self {
-        Self { entries, cut_at, trimmed }
+        Self { entries, cut_at, trimmed, removals: Vec::new() }
     }
 
-    /// The first of `entries` that make a full page.
+    /// The first of `entries` that make a full page. They must be *all* that the page has, so never the rows of a query with
+    /// a limit of its own.
     pub fn up_to(
         limit: Limit,
         entries: impl IntoIterator<Item = Result<Entry>>,
@@ -207,6 +247,17 @@ impl Fetched {
         }
         Ok(page)
     }
+
+    /// Like [`up_to`](Self::up_to), for `entries` whose source has said where it `stopped_at`. Its measure may not be ours.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    fn of_source(
+        limit: Limit,
+        entries: impl IntoIterator<Item = Result<Entry>>,
+        stopped_at: Option<Id>,
+    ) -> Result<Self> {
+        let page = Self::up_to(limit, entries, Position::BEGINNING)?;
+        Ok(Self { cut_at: page.cut_at.or(stopped_at), ..page })
+    }
 }
 
 /// All that a store knows of one stream, but for its entries.
@@ -217,6 +268,8 @@ pub struct Survey {
     pub stream: Name,
     /// The table that holds its entries, unless that is the log.
     pub table: Option<Name>,
+    /// What keeps it from working, and the cure.
+    pub problem: Option<String>,
     /// Its roster, with the sequence's value as it is now.
     pub roster: Roster,
     /// The open IDs that the store knows of.
@@ -232,7 +285,7 @@ pub struct Survey {
 impl Survey {
     /// A log without holds or cursors. Set the fields for those that it has.
     pub const fn new(stream: Name, roster: Roster, trimmed: Position, now: Millis) -> Self {
-        Self { stream, table: None, roster, holds: Vec::new(), trimmed, cursors: Vec::new(), now }
+        Self { stream, table: None, problem: None, roster, holds: Vec::new(), trimmed, cursors: Vec::new(), now }
     }
 }
 

@@ -5,7 +5,7 @@
 use plimsoll_spec::stream::{Id, Page, Position};
 
 use super::{Fetched, Limit};
-use crate::{Entry, Result};
+use crate::Result;
 
 /// An event may have 64 KiB, and PostgreSQL sends every row that it is asked for.
 pub const MOST_EVENTS: usize = 256;
@@ -20,13 +20,8 @@ pub fn limit(page: Limit) -> Limit {
     Limit { entries: page.entries.min(MOST_EVENTS), ..page }
 }
 
-/// One page of the `others` and the `events` that were read with [`limit`]. It ends where either was cut short.
-pub fn merge(
-    others: Fetched,
-    events: impl IntoIterator<Item = Result<Entry>>,
-    page: Limit,
-) -> Result<Fetched> {
-    let events = Fetched::up_to(limit(page), events, Position::BEGINNING)?;
+/// One page of the `others` and the `events`. It ends where either has stopped.
+pub fn merge(others: Fetched, events: Fetched, limit: Limit) -> Result<Fetched> {
     if events.entries.is_empty() {
         return Ok(others);
     }
@@ -35,6 +30,5 @@ pub fn merge(
     entries.extend(events.entries);
     entries.retain(|entry| end.is_none_or(|end| entry.id <= end));
     entries.sort_by_key(|entry| entry.id);
-    let merged = Fetched::up_to(page, entries.into_iter().map(Ok), others.trimmed)?;
-    Ok(Fetched { cut_at: merged.cut_at.or(end), ..merged })
+    Ok(Fetched { trimmed: others.trimmed, ..Fetched::of_source(limit, entries.into_iter().map(Ok), end)? })
 }

@@ -17,6 +17,7 @@ use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, Grant, IdSet, Node, Position, Ticket};
 
 use super::{CursorStore, Oldest};
+use crate::stream::node::driver::Driver;
 use crate::stream::write::limits::id_count;
 use crate::stream::write::membership::Membership;
 use crate::stream::write::pending::Pending;
@@ -74,8 +75,8 @@ pub trait Scripted: CursorStore {
     /// Rewrites the names of the store's own tables.
     fn qualify(&self, sql: &str) -> String;
     /// On one snapshot.
-    fn read_script(&self, script: Vec<Statement>) -> impl Future<Output = Result<Answers>> + Send;
-    fn write_script(&self, script: Vec<Statement>) -> impl Future<Output = Result<Answers>> + Send;
+    fn read_script(&self, stream: &Name, script: Vec<Statement>) -> impl Future<Output = Result<Answers>> + Send;
+    fn write_script(&self, stream: &Name, script: Vec<Statement>) -> impl Future<Output = Result<Answers>> + Send;
     /// As the write of `ticket`, with `count` IDs.
     fn append_script(
         &self,
@@ -99,6 +100,9 @@ pub(crate) trait Scripts: Send + Sync {
     fn wait_beyond(&self, position: Position) -> BoxFuture<'_, Result<Position>>;
     /// Persisted upto as the store has it now, and the durable cursors and the store's time.
     fn survey(&self) -> BoxFuture<'_, Result<(Position, Oldest)>>;
+    /// Where the cursors stand that have a live holder.
+    fn held_cursors(&self) -> BoxFuture<'_, Result<Vec<Position>>>;
+    fn key_lifetime(&self) -> std::time::Duration;
     fn close(&self) -> BoxFuture<'_, Result<()>>;
 }
 
@@ -131,11 +135,11 @@ impl<S: Scripted> Scripts for Arc<Membership<S>> {
     }
 
     fn read(&self, script: Vec<Statement>) -> BoxFuture<'_, Result<Answers>> {
-        self.driver().store.read_script(script).boxed()
+        self.driver().store.read_script(&self.driver().stream, script).boxed()
     }
 
     fn write(&self, script: Vec<Statement>) -> BoxFuture<'_, Result<Answers>> {
-        self.driver().store.write_script(script).boxed()
+        self.driver().store.write_script(&self.driver().stream, script).boxed()
     }
 
     fn append(&self, count: usize, script: Vec<Statement>) -> BoxFuture<'_, Result<(IdSet, Answers)>> {
@@ -171,6 +175,21 @@ impl<S: Scripted> Scripts for Arc<Membership<S>> {
                 (self.reader.catch_up(std::time::Duration::from_secs(1)).await?, self.driver());
             Ok((upto, driver.store.oldest(&driver.stream, Position::BEGINNING, 1).await?))
         })
+    }
+
+    fn held_cursors(&self) -> BoxFuture<'_, Result<Vec<Position>>> {
+        Box::pin(async {
+            let (Driver { store, stream, .. }, mut held) = (&**self.driver(), Vec::new());
+            for (name, _) in store.oldest(stream, Position::BEGINNING, 1).await?.cursors {
+                let state = store.cursor(stream, &name).await?;
+                held.extend(state.bookmark.filter(|it| it.held_for(state.now).is_some()).map(|it| it.position));
+            }
+            Ok(held)
+        })
+    }
+
+    fn key_lifetime(&self) -> std::time::Duration {
+        self.driver().options.key_lifetime
     }
 
     fn close(&self) -> BoxFuture<'_, Result<()>> {

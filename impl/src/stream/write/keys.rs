@@ -20,7 +20,8 @@ impl<'a> Keys<'a> {
     }
 
     /// An append with this key is stored once, whichever writer tries it and however often. A repeat gets the
-    /// first one's receipt, and other data is refused. The key is kept until its entries are trimmed.
+    /// first one's receipt, and other data is refused. The key is kept for its [lifetime](crate::Options::key_lifetime),
+    /// and for as long as its entries.
     pub fn idempotency(self, key: &'a str) -> Self {
         Self { idempotency: Some(key), ..self }
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use plimsoll_spec::stream::{
     Grant, Id, IdSet, Incarnation, Input, Node, Refusal, Span, Ticket, Token, TraceEvent,
 };
@@ -61,13 +60,8 @@ pub(crate) struct Pending<S: Store> {
     pub ticket: Ticket,
     /// The IDs, if the store keeps a reservation of them.
     pub reserved: Option<Grant>,
-    settler: Option<Settler>,
     ended: bool,
 }
-
-/// Stands in for [`Store::settle`], for a write that the store keeps no record of. It is told whether a
-/// caller waits.
-type Settler = Box<dyn Fn(bool) -> BoxFuture<'static, Result<Outcome>> + Send + Sync>;
 
 /// A write's receipt, or `None` if it has not committed and never can.
 type Settled = Result<Option<Receipt>>;
@@ -79,15 +73,7 @@ impl<S: Store> Pending<S> {
     pub fn begin(driver: &Arc<Driver<S>>) -> Result<Self> {
         let ticket =
             driver.step(Input::Request).ok().and_then(|effects| effects.send).ok_or(Error::Evicted)?;
-        Ok(Self { driver: driver.clone(), ticket, reserved: None, settler: None, ended: false })
-    }
-
-    #[cfg(feature = "postgres")]
-    pub fn settle_by(
-        &mut self,
-        settler: impl Fn(bool) -> BoxFuture<'static, Result<Outcome>> + Send + Sync + 'static,
-    ) {
-        self.settler = Some(Box::new(settler));
+        Ok(Self { driver: driver.clone(), ticket, reserved: None, ended: false })
     }
 
     /// Takes in the store's answer to a reservation.
@@ -128,7 +114,7 @@ impl<S: Store> Pending<S> {
         let (first, last) = ids.first().zip(ids.last()).ok_or(Refusal::Malformed("it grants no ID"))?;
         let known = self.driver.node(Node::token);
         let token = Token::new(known.history(), known.upto(), [(writer, last.position())]);
-        Ok(Receipt { first, ids, token, is_repeat: true })
+        Ok(Receipt { first, ids, token: self.driver.witness(token), is_repeat: true })
     }
 
     /// Has the store end the write. After an error, a task goes on trying.
@@ -151,7 +137,7 @@ impl<S: Store> Pending<S> {
         }
         let effects = self.driver.step(Input::Abandoned { attempt: self.ticket.attempt });
         if let Some(ticket) = effects.ok().and_then(|effects| effects.settle) {
-            self.driver.runtime.spawn(keep_settling(self.driver.clone(), ticket, self.settler.take(), reply));
+            self.driver.runtime.spawn(keep_settling(self.driver.clone(), ticket, reply));
         }
     }
 }
@@ -167,7 +153,7 @@ fn commit<S: Store>(driver: &Driver<S>, ticket: Ticket, grant: Grant) -> Result<
     let effects = driver.step_by_store(Input::Committed { attempt: ticket.attempt, grant });
     let receipt = effects.and_then(|effects| {
         let (first, token) = ids.first().zip(effects.receipt).ok_or(Refusal::Malformed("it grants no ID"))?;
-        Ok(Receipt { first, ids, token, is_repeat: false })
+        Ok(Receipt { first, ids, token: driver.witness(token), is_repeat: false })
     });
     // The store says that it committed, so the caller must not be told that it did not.
     receipt.map_err(Error::in_doubt)
@@ -177,16 +163,11 @@ fn commit<S: Store>(driver: &Driver<S>, ticket: Ticket, grant: Grant) -> Result<
 async fn keep_settling<S: Store>(
     driver: Arc<Driver<S>>,
     ticket: Ticket,
-    settler: Option<Settler>,
     mut reply: Option<oneshot::Sender<Settled>>,
 ) {
     let (mut trouble, mut pause) = (Trouble::new("settle a write"), driver.options.poll_interval);
     let outcome = loop {
-        let answer = match &settler {
-            Some(settle) => settle(reply.is_some()).await,
-            None => Box::pin(driver.store.settle(&driver.stream, ticket)).await,
-        };
-        let error = match answer {
+        let error = match Box::pin(driver.store.settle(&driver.stream, ticket)).await {
             Ok(outcome) => break outcome,
             Err(error) => error,
         };
@@ -194,8 +175,8 @@ async fn keep_settling<S: Store>(
             Some(waiting) => _ = waiting.send(Err(error)),
             None => _ = trouble.note::<_, ()>(&driver, Err(error)),
         }
-        // With its last handle gone the node renews nothing, so the lease will end the write.
-        if driver.upto.is_closed() {
+        // A node that has ended, or whose last handle is gone, renews nothing, so the lease will end the write.
+        if driver.upto.is_closed() || driver.require_running().is_err() {
             return;
         }
         tokio::time::sleep(pause).await;

@@ -92,7 +92,8 @@ impl<S: Store> Writer<S> {
         if keys.are_empty() {
             return self.groups.call(entries).await;
         }
-        let write = keys.attach_to(Append::new(entries.into(), None))?;
+        let mut write = keys.attach_to(Append::new(entries.into(), None))?;
+        write.key_lifetime = self.membership.driver().options.key_lifetime;
         self.membership.attempt(|pending| append(&self.membership, pending, write.clone())).await
     }
 
@@ -128,7 +129,9 @@ impl<S: Store> Writer<S> {
 
     /// Persisted upto, and this writer's min and max tokens unless it is out of the roster.
     pub fn positions(&self) -> Positions {
-        self.membership.driver().node(Node::positions)
+        let (upto, mut positions) = (self.reader().upto(), self.membership.driver().node(Node::positions));
+        positions.upto = upto;
+        positions
     }
 
     /// This node as a reader. It knows of this writer's commits at once.

@@ -94,11 +94,11 @@ impl Address {
         let (client, mut connection) = connected.map_err(|error| {
             let wants_password =
                 self.config.get_password().is_none() && with_causes(&error).contains("password missing");
-            Error::Unreachable(if wants_password {
-                "it wants a password, in the URL or in PGPASSWORD".into()
+            if wants_password {
+                Error::Rejected("it wants a password, in the URL or in PGPASSWORD".into())
             } else {
-                error.into()
-            })
+                super::errors::of_login(error)
+            }
         })?;
         let mut task = JoinSet::new();
         task.spawn(async move {

@@ -1,4 +1,4 @@
-//! Runs statements on pooled connections, and believes no answer of a server whose history has changed.
+//! Runs statements on pooled connections, and believes no answer of a standby or of a schema that is too new.
 //!
 //! Statements are unnamed and leave nothing behind in their session, as PgBouncer's transaction mode needs.
 
@@ -9,8 +9,6 @@ use std::time::Duration;
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleError, RecycleResult};
 use futures_util::future::{join_all, maybe_done};
 use futures_util::{FutureExt, TryStreamExt};
-use parking_lot::Mutex;
-use plimsoll_spec::stream::{Refusal, ServerState, Witness};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 use tokio_postgres::Row;
@@ -23,8 +21,6 @@ use crate::{Error, Result};
 const UPKEEP_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a process that is paused in the middle of sending a transaction may keep the roster locked.
 const PAUSE_WITH_LOCKS: Duration = Duration::from_millis(500);
-/// No WAL page is smaller.
-const WAL_PAGE: u64 = 1024;
 
 /// Each has connections of its own, so that none can starve another.
 #[derive(Clone, Copy)]
@@ -61,8 +57,6 @@ pub struct Connections {
 struct Server {
     address: Address,
     schema: Schema,
-    /// A refusal is for good: only a new handle has not seen what was lost.
-    witness: Mutex<Result<Option<Witness>, Refusal>>,
 }
 
 struct Connector(Arc<Server>);
@@ -73,14 +67,9 @@ struct Connection {
     must_set_isolation: bool,
 }
 
-pub struct Answer<Rows> {
-    pub rows: Rows,
-    pub server: ServerState,
-}
-
 impl Connections {
     pub fn new(address: Address, schema: Schema, for_data: usize, timeout: Duration) -> Result<Self> {
-        let server = Arc::new(Server { address, schema, witness: Mutex::new(Ok(None)) });
+        let server = Arc::new(Server { address, schema });
         // The backend that was used last has the warmest caches.
         let pool = |size| {
             Pool::builder(Connector(server.clone()))
@@ -97,7 +86,7 @@ impl Connections {
     }
 
     pub async fn run(&self, lane: Lane, statement: Statement) -> Result<Vec<Row>> {
-        let [rows] = self.run_all(lane, [statement]).await?.rows;
+        let [rows] = self.run_all(lane, [statement]).await?;
         Ok(rows)
     }
 
@@ -111,10 +100,9 @@ impl Connections {
         &self,
         lane: Lane,
         statements: [Statement; N],
-    ) -> Result<Answer<[Vec<Row>; N]>> {
-        let Answer { rows, server } = self.exchange(lane, Frame::Loose, statements.into()).await??;
-        let mut rows = rows.into_iter();
-        Ok(Answer { rows: std::array::from_fn(|_| rows.next().unwrap_or_default()), server })
+    ) -> Result<[Vec<Row>; N]> {
+        let mut rows = self.exchange(lane, Frame::Loose, statements.into()).await??.into_iter();
+        Ok(std::array::from_fn(|_| rows.next().unwrap_or_default()))
     }
 
     /// For a write of a user's, which must not be called failed if it has run.
@@ -127,24 +115,13 @@ impl Connections {
         let answer = self.exchange(Lane::Data, frame, statements).await?;
         #[cfg(feature = "room")]
         if matches!(frame, Frame::Snapshot) {
-            return Ok(answer?.rows);
+            return answer;
         }
-        Ok(answer.map_err(Error::in_doubt)?.rows)
+        answer.map_err(Error::in_doubt)
     }
 
     pub fn patience(&self, lane: Lane) -> Duration {
         if matches!(lane, Lane::Data) { self.timeout } else { self.timeout.min(UPKEEP_TIMEOUT) }
-    }
-
-    pub fn last_state(&self) -> Option<ServerState> {
-        Some(self.server.witness.lock().as_ref().ok()?.as_ref()?.last_state())
-    }
-
-    /// Notes that a commit which this process has seen lies at this place in the WAL.
-    pub fn rely_on(&self, server: ServerState, lsn: u64) {
-        if let Ok(Some(witness)) = &mut *self.server.witness.lock() {
-            witness.rely_on(server, lsn);
-        }
     }
 
     /// The inner error means that the statements were sent to a server that cannot be believed.
@@ -153,7 +130,7 @@ impl Connections {
         lane: Lane,
         frame: Frame,
         statements: Vec<Statement>,
-    ) -> Result<Result<Answer<Vec<Vec<Row>>>>> {
+    ) -> Result<Result<Vec<Vec<Row>>>> {
         let patience = self.patience(lane);
         let deadline = Instant::now() + patience.min(Duration::from_secs(u32::MAX.into()));
         let late = move || format!("no answer within {patience:?}");
@@ -186,8 +163,8 @@ impl Server {
         frame: Frame,
         statements: Vec<Statement>,
         longest_pause: Duration,
-    ) -> Result<Result<Answer<Vec<Vec<Row>>>>> {
-        let (witness, count) = (self.witness.lock().clone()?, statements.len());
+    ) -> Result<Result<Vec<Vec<Row>>>> {
+        let count = statements.len();
         let limit = "SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)";
         let begin = match frame {
             Frame::Loose => (connection.must_set_isolation && count > 0).then(|| {
@@ -227,38 +204,16 @@ impl Server {
             asked.iter_mut().filter_map(|answer| answer.as_mut().take_output()).collect();
 
         let looked = answers.pop().unwrap_or(Ok(Vec::new())).map_err(Error::from).and_then(only);
-        let checked = looked.and_then(|row| self.check(witness, &row));
+        let checked = looked.and_then(|row| schema::is_behind(row.column(0)?, row.nullable(1)?));
         let rows = match answers.into_iter().collect::<Result<Vec<_>, _>>() {
             Ok(rows) => rows.into_iter().skip(if wraps { 2 } else { 0 }).take(count).collect(),
-            // A changed history explains the failure better than the statement's own error can.
+            // A newer schema explains the failure better than the statement's own error can.
             Err(error) => {
-                return checked.err().filter(Error::is_lasting).map(Err).ok_or_else(|| error.into());
+                let newer = checked.err().filter(|error| matches!(error, Error::NewerSchema { .. }));
+                return newer.map(Err).ok_or_else(|| error.into());
             }
         };
-        Ok(checked.map(|server| Answer { rows, server }))
-    }
-
-    fn check(&self, before: Option<Witness>, row: &Row) -> Result<ServerState> {
-        schema::is_behind(row.column(0)?)?;
-        let server = ServerState {
-            tables: row.column(1)?,
-            run: row.column(2)?,
-            timeline: row.column(3)?,
-            end: row.column(4)?,
-            recovered_to: row.nullable(5)?,
-        };
-        // A synchronous standby may lack what is on the primary's disk and has not been acknowledged, so there
-        // only commits count. And a flush that ends at a page may end inside a record, which a crash cuts off.
-        let is_relied_on = !row.column::<bool>(6)? && !server.end.is_multiple_of(WAL_PAGE);
-        let mut witness = self.witness.lock();
-        if let Some(Err(refusal)) = before.map(|before| before.check(server)) {
-            *witness = Err(refusal);
-        }
-        let witness = witness.as_mut().map_err(|refusal| refusal.clone())?;
-        let witness = witness.get_or_insert(Witness::new(server));
-        witness.follow(before.unwrap_or(*witness), server);
-        witness.rely_on(server, if is_relied_on { server.end } else { 0 });
-        Ok(server)
+        Ok(checked.map(|_| rows))
     }
 }
 
@@ -268,7 +223,6 @@ impl Manager for Connector {
 
     /// Checks the server before anything is written to it.
     async fn create(&self) -> Result<Connection> {
-        self.0.witness.lock().clone()?;
         let open = async {
             let socket = self.0.address.connect(None).await?;
             let look = "SELECT current_setting('default_transaction_isolation') <> 'read committed'";

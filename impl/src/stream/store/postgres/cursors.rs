@@ -1,25 +1,35 @@
 //! Durable cursors, parked entries and trimming.
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Bookmark, Id, Move, Position, Term};
+use plimsoll_spec::stream::{Bookmark, Id, Memory, Move, Position, Term};
 use tokio_postgres::Row;
 
 use super::Postgres;
 use super::connections::{Lane, only};
-use super::statement::{Columns, Value, statement};
+use super::history::Use;
+use super::statement::{Columns, Statement, Value, statement};
 use crate::store::{CursorState, CursorStore, Oldest};
 use crate::{Entry, Parked, Result};
 
+impl Postgres {
+    /// Runs a statement that carries a position, given the stream's key and berth. In another berth the position could
+    /// lie beyond entries that are yet to come.
+    async fn in_berth(&self, stream: &Name, lane: Lane, statement: impl Fn(i64, Value) -> Statement) -> Result<Row> {
+        let (connections, stream) = (&self.0.connections, self.stream(stream).await?);
+        let run = |memory: Memory| connections.one(lane, statement(stream.key, memory.berth().into()));
+        stream.ask(connections, Use::Read, run).await
+    }
+}
+
 impl CursorStore for Postgres {
     async fn cursor(&self, stream: &Name, cursor: &Name) -> Result<CursorState> {
-        let read = statement!(
-            "SELECT (SELECT bookmark::text FROM plimsoll.bookmarks WHERE stream = $1 AND name = $2), trimmed, plimsoll.now_ms()
-             FROM plimsoll.progress WHERE stream = $1",
-            self.stream(stream).await?.key,
-            cursor
-        );
-        let row = self.0.connections.one(Lane::Data, read).await?;
-        Ok(CursorState::new(row.json(0)?, row.column(1)?, row.column(2)?))
+        let read = "SELECT (SELECT bookmark::text FROM plimsoll.bookmarks WHERE stream = $1 AND name = $3),
+                           trimmed, plimsoll.now_ms(), removals, coalesce(told, 0)
+                    FROM (SELECT) one LEFT JOIN plimsoll.cursors ON stream = $1 AND name = $3,
+                         plimsoll.deleted(plimsoll.in_berth($1, $2), coalesce(position, 0))";
+        let row = self.in_berth(stream, Lane::Data, |key, berth| statement!(read, key, berth, cursor)).await?;
+        let state = CursorState::new(row.json(0)?, row.column(1)?, row.column(2)?);
+        Ok(CursorState { removals: row.json(3)?, told: row.column(4)?, ..state })
     }
 
     async fn replace_cursor(
@@ -29,14 +39,11 @@ impl CursorStore for Postgres {
         old: Option<Bookmark>,
         new: Option<Bookmark>,
     ) -> Result<bool> {
-        let replace = statement!(
-            "SELECT plimsoll.replace_cursor($1, $2, nullif($3::jsonb, 'null'), nullif($4::jsonb, 'null'))",
-            self.stream(stream).await?.key,
-            cursor,
-            Value::json(&old)?,
-            Value::json(&new)?
-        );
-        self.0.connections.one(Lane::Members, replace).await?.column(0)
+        let replace = "SELECT plimsoll.replace_cursor(plimsoll.in_berth($1, $2), $3,
+                                                      nullif($4::jsonb, 'null'), nullif($5::jsonb, 'null'))";
+        let (old, new) = (Value::json(&old)?, Value::json(&new)?);
+        let replace = |key: i64, berth: Value| statement!(replace, key, berth, cursor, old.clone(), new.clone());
+        self.in_berth(stream, Lane::Members, replace).await?.column(0)
     }
 
     async fn renew_cursor(&self, stream: &Name, cursor: &Name, term: Term, keep: bool) -> Result<bool> {
@@ -51,16 +58,9 @@ impl CursorStore for Postgres {
     }
 
     async fn move_cursor(&self, stream: &Name, cursor: &Name, step: Move) -> Result<bool> {
-        let key = self.stream(stream).await?.key;
-        let pass = statement!(
-            "SELECT plimsoll.move_cursor($1, $2, $3, $4, $5)",
-            key,
-            cursor,
-            step.term,
-            step.from,
-            step.to
-        );
-        self.0.connections.one(Lane::Data, pass).await?.column(0)
+        let pass = "SELECT plimsoll.move_cursor(plimsoll.in_berth($1, $2), $3, $4, $5, $6)";
+        let pass = |key: i64, berth: Value| statement!(pass, key, berth, cursor, step.term, step.from, step.to);
+        self.in_berth(stream, Lane::Data, pass).await?.column(0)
     }
 
     async fn park(
@@ -119,7 +119,7 @@ impl CursorStore for Postgres {
                 key
             ),
         ];
-        let [entries, cursors, stream] = self.0.connections.run_all(Lane::Data, statements).await?.rows;
+        let [entries, cursors, stream] = self.0.connections.run_all(Lane::Data, statements).await?;
         let stream = only(stream)?;
         let entries =
             entries.iter().map(|row| Ok((row.column(0)?, row.nullable(1)?))).collect::<Result<_>>()?;
@@ -129,8 +129,12 @@ impl CursorStore for Postgres {
     }
 
     async fn trim(&self, stream: &Name, through: Id, force: bool) -> Result<Option<u64>> {
-        let trim =
-            statement!("SELECT plimsoll.trim($1, $2, $3)", self.stream(stream).await?.key, through, force);
-        self.0.connections.one(Lane::Data, trim).await?.nullable(0)
+        let trim = "SELECT plimsoll.trim(plimsoll.in_berth($1, $2), $3, $4)";
+        self.in_berth(stream, Lane::Data, |key, berth| statement!(trim, key, berth, through, force)).await?.nullable(0)
+    }
+
+    async fn forget_keys(&self, stream: &Name, limit: u32) -> Result<u64> {
+        let forget = statement!("SELECT plimsoll.forget_keys($1, $2)", self.stream(stream).await?.key, limit);
+        self.0.connections.one(Lane::Data, forget).await?.column(0)
     }
 }

@@ -1,192 +1,124 @@
-//! Reading a page of the log or of an adopted table, with the events of the stream's rooms.
+//! Reading a page of the log or of an adopted table, with the events of the stream's rooms. `sql/pages.sql` has the queries.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Direction, Id, Incarnation, Page};
+use plimsoll_spec::stream::{Berth, Id, Incarnation, Page};
 use tokio_postgres::Row;
 
 use super::Stream;
 use super::connections::{Connections, Lane, only};
-use super::statement::{self, Columns, Value, statement};
+use super::statement::{self, Columns, Statement, Value, statement};
 use crate::store::{Fetched, Limit, room_events};
 use crate::{Entry, Error, Result};
 
-/// A page's first query leaves larger data out, or its answer could be thousands of times the largest entry.
-const SMALL_ENTRY: usize = 4096;
 const FEWEST_ROWS: usize = 64;
 /// An entry's size and its writer share eight bytes.
 const SIZE_BITS: u32 = 25;
 const _: () = assert!(crate::MAX_ENTRY_BYTES < 1 << SIZE_BITS);
-const MOST_NAMES: usize = 10_000;
+/// The server compares each row's writer with all that are known.
+const MOST_NAMES: usize = 64;
 
 /// What the pages of one stream's log have shown.
 #[derive(Default)]
-pub struct LogMemory {
-    /// Of an entry in the last page, so that the next asks for about as many as will fit.
-    mean_bytes: AtomicUsize,
-    names: Mutex<HashMap<Incarnation, Name>>,
+pub struct LogMemory(Mutex<LastPage>);
+
+#[derive(Clone, Default)]
+struct LastPage {
+    /// Of its entries, so that the next page asks for about as many as will fit.
+    mean_bytes: usize,
+    /// An incarnation keeps its name, so the server need not send these again.
+    names: Arc<BTreeMap<Incarnation, Name>>,
 }
 
-/// The page comes as two strings, which costs the driver far less than a row for each entry, and the server less
-/// than arrays. They are in the order of the subquery, since nothing stands between it and the aggregates.
-struct LogPage(Row);
-
-/// A page without the events of rooms. Most streams have none, and are spared the round trip for them.
-struct Own {
-    fetched: Fetched,
-    has_rooms: bool,
-}
-
-struct Head {
-    id: Id,
-    writer: Incarnation,
-    size: usize,
-}
-
-macro_rules! over_page {
-    ($stream:expr, $columns:literal) => {
-        match $stream.direction {
-            Direction::Up => over_page!(@ $columns, "id > $2 AND id <= $3 ORDER BY id"),
-            Direction::Down => over_page!(@ $columns, "id < $2 AND id >= $3 ORDER BY id DESC"),
-        }
-    };
-    (@ $columns:literal, $range:literal) => {
-        concat!("SELECT ", $columns, " FROM (SELECT id, incarnation, data FROM plimsoll.log WHERE stream = $1 AND ", $range, " LIMIT $4) page")
-    };
-}
-
-pub async fn fetch(connections: &Connections, stream: &Stream, page: Page, limit: Limit) -> Result<Fetched> {
-    let Own { fetched, has_rooms } = match &stream.table {
-        Some(table) => fetch_rows(connections, stream, table, page, limit).await?,
-        None => fetch_log(connections, stream, page, limit).await?,
-    };
-    if !has_rooms {
-        return Ok(fetched);
-    }
-    // A room that is being deleted has no name. With a join, the planner might sort the whole range for each page.
-    let read = "SELECT * FROM (SELECT id, (SELECT name FROM plimsoll.rooms WHERE key = room) AS name, json
-                               FROM plimsoll.room_events WHERE stream = $1 AND id > $2 AND id <= $3) events
-                WHERE name IS NOT NULL ORDER BY id LIMIT $4";
-    let through = room_events::through(page, &fetched);
-    let read = statement!(read, stream.key, page.after, through, room_events::limit(limit).entries);
-    let event = |row: &Row| {
-        Ok(Entry::new(row.column(0)?, row.column(1)?, Incarnation::UNKNOWN, row.column::<String>(2)?.into()))
-    };
-    room_events::merge(fetched, connections.run(Lane::Data, read).await?.iter().map(event), limit)
-}
-
-async fn fetch_rows(
+pub async fn fetch(
     connections: &Connections,
     stream: &Stream,
-    table: &Name,
+    berth: Berth,
     page: Page,
     limit: Limit,
-) -> Result<Own> {
-    let read = "SELECT * FROM plimsoll.read_table($1, $2, $3, $4, $5)";
-    let read = statement!(read, stream.key, page.after, page.through, limit.entries, limit.bytes);
-    let look = "SELECT trimmed, EXISTS (SELECT FROM plimsoll.rooms WHERE stream = $1) FROM plimsoll.progress WHERE stream = $1";
-    let [rows, looked] = connections.run_all(Lane::Data, [read, statement!(look, stream.key)]).await?.rows;
-    let looked = only(looked)?;
-    let entry = |row: &Row| {
-        Ok(Entry::new(row.column(0)?, table.clone(), Incarnation::UNKNOWN, row.column::<String>(1)?.into()))
+) -> Result<Fetched> {
+    let deleted = || {
+        let read = "SELECT *, EXISTS (SELECT FROM plimsoll.rooms WHERE stream = $1)
+                    FROM plimsoll.deleted(plimsoll.in_berth($1, $2), $3)";
+        statement!(read, stream.key, berth, page.after)
     };
-    let fetched = Fetched::up_to(limit, rows.iter().map(entry), looked.column(0)?)?;
-    Ok(Own { fetched, has_rooms: looked.column(1)? })
-}
-
-async fn fetch_log(connections: &Connections, stream: &Stream, page: Page, mut limit: Limit) -> Result<Own> {
-    let memory = &stream.log;
-    let likely_to_fit = limit.bytes / memory.mean_bytes.load(Relaxed).max(1);
-    limit.entries = limit.entries.min(likely_to_fit.max(FEWEST_ROWS));
-    let mut read = read_log(connections, stream, page, limit.entries, SMALL_ENTRY).await?;
-    let mut heads = read.heads()?;
-    if heads.iter().any(|head| head.size > SMALL_ENTRY) {
-        let mut bytes = 0;
-        let last = heads.iter().position(|head| {
-            bytes += head.size;
-            bytes >= limit.bytes
-        });
-        read = read_log(connections, stream, page, last.map_or(limit.entries, |last| last + 1), usize::MAX)
-            .await?;
-        heads = read.heads()?;
-    }
-
-    let (names, mut rest) = (names_of(connections, stream, &heads).await?, read.data()?);
-    let entry = |head: &Head| {
-        let found = names.get(&head.writer).zip(rest.split_off(..head.size));
-        let (name, data) = found.ok_or_else(|| Error::store("it was trimmed while it was read"))?;
-        Ok(Entry::new(head.id, name.clone(), head.writer, data.to_vec()))
+    let read = |rows: Statement| async {
+        let [rows, deleted] = connections.run_all(Lane::Data, [rows, deleted()]).await?;
+        Ok::<_, Error>((rows, only(deleted)?))
     };
-    let fetched = Fetched::up_to(limit, heads.iter().map(entry), read.0.column(2)?)?;
-    let bytes: usize = fetched.entries.iter().map(|entry| entry.data.len()).sum();
-    memory.mean_bytes.store(bytes / fetched.entries.len().max(1), Relaxed);
-    Ok(Own { fetched, has_rooms: read.0.column(3)? })
-}
-
-async fn read_log(
-    connections: &Connections,
-    stream: &Stream,
-    page: Page,
-    rows: usize,
-    largest: usize,
-) -> Result<LogPage> {
-    let read = over_page!(
-        stream,
-        "string_agg(int8send(id) || int8send(incarnation << $6::integer | octet_length(data)), ''),
-         string_agg(CASE WHEN octet_length(data) <= $5 THEN data END, ''),
-         (SELECT trimmed FROM plimsoll.progress WHERE stream = $1),
-         EXISTS (SELECT FROM plimsoll.rooms WHERE stream = $1)"
-    );
-    let read = statement!(read, stream.key, page.after, page.through, rows, largest, SIZE_BITS);
-    connections.one(Lane::Data, read).await.map(LogPage)
-}
-
-/// An incarnation keeps its name, so one of its rows is asked, once.
-async fn names_of(
-    connections: &Connections,
-    stream: &Stream,
-    heads: &[Head],
-) -> Result<BTreeMap<Incarnation, Name>> {
-    let mut writers: Vec<_> = heads.iter().map(|head| (head.writer, head.id)).collect();
-    writers.dedup_by_key(|(writer, _)| *writer);
-    let (mut names, mut unknown) = (BTreeMap::new(), Vec::new());
-    for (writer, id) in BTreeMap::from_iter(writers) {
-        match stream.log.names.lock().get(&writer) {
-            Some(name) => _ = names.insert(writer, name.clone()),
-            None => unknown.push(Value::from(id)),
-        }
+    let (mut fetched, mut deleted) = if let Some(table) = &stream.table {
+        let query = "SELECT * FROM plimsoll.read_table(plimsoll.in_berth($1, $2), $3, $4, $5, $6)";
+        let query = statement!(query, stream.key, berth, page.after, page.through, limit.entries, limit.bytes);
+        let (rows, deleted) = read(query).await?;
+        (page_of(&rows, limit, |_| Ok(table.clone()))?, deleted)
+    } else {
+        let last_page = stream.log.0.lock().clone();
+        let (rows, deleted) = read(last_page.query(stream, berth, page, limit)).await?;
+        (last_page.unpack(&only(rows)?, limit, &stream.log)?, deleted)
+    };
+    // Most streams have no rooms, and are spared the round trip for them.
+    if deleted.column(2)? {
+        // A room that is being deleted has no name. With a join, the planner might sort the whole range for each page.
+        let query = "SELECT id, json, row_number() OVER () = $5, name FROM (
+                         SELECT * FROM (SELECT id, (SELECT name FROM plimsoll.rooms WHERE key = room) AS name, json
+                                        FROM plimsoll.room_events WHERE stream = $1 AND id > $3 AND id <= $4) events
+                         WHERE name IS NOT NULL AND (SELECT plimsoll.in_berth($1, $2)) = $1 ORDER BY id LIMIT $5) page";
+        let (through, most) = (room_events::through(page, &fetched), room_events::limit(limit));
+        let (rows, later) = read(statement!(query, stream.key, berth, page.after, through, most.entries)).await?;
+        (fetched, deleted) = (room_events::merge(fetched, page_of(&rows, most, |row| row.column(3))?, limit)?, later);
     }
-    if !unknown.is_empty() {
-        let read = "SELECT incarnation, writer FROM plimsoll.log WHERE stream = $1 AND id = ANY ($2)";
-        for row in
-            connections.run(Lane::Data, statement!(read, stream.key, Value::from_iter(unknown))).await?
-        {
-            names.insert(row.column(0)?, row.column(1)?);
-        }
-        let mut known = stream.log.names.lock();
-        if known.len() > MOST_NAMES {
-            known.clear();
-        }
-        known.extend(names.clone());
-    }
-    Ok(names)
+    (fetched.trimmed, fetched.removals) = (deleted.column(0)?, deleted.json(1)?);
+    Ok(fetched)
 }
 
-impl LogPage {
-    fn heads(&self) -> Result<Vec<Head>> {
-        let bytes: &[u8] = self.0.try_get::<_, Option<_>>(0)?.unwrap_or_default();
-        let head = |&[id, packed]: &[[u8; 8]; 2]| {
+/// Each row begins with an ID, its data as text, and whether the server stopped there.
+fn page_of(rows: &[Row], limit: Limit, writer: impl Fn(&Row) -> Result<Name>) -> Result<Fetched> {
+    let entry =
+        |row: &Row| Ok(Entry::new(row.column(0)?, writer(row)?, Incarnation::UNKNOWN, row.column::<String>(1)?.into()));
+    let stopped_at = match rows.last() {
+        Some(last) if last.column(2)? => Some(last.column::<Id>(0)?),
+        _ => None,
+    };
+    Fetched::of_source(limit, rows.iter().map(entry), stopped_at)
+}
+
+impl LastPage {
+    fn query(&self, stream: &Stream, berth: Berth, page: Page, limit: Limit) -> Statement {
+        let likely_to_fit = limit.bytes / self.mean_bytes.max(1);
+        statement!(
+            "SELECT * FROM plimsoll.read_log(plimsoll.in_berth($1, $2), $3, $4, $5, $6, $7)",
+            stream.key,
+            berth,
+            page.after,
+            page.through,
+            limit.entries.min(likely_to_fit.max(FEWEST_ROWS)),
+            limit.bytes,
+            self.names.keys().map(|&writer| Value::from(writer)).collect::<Value>()
+        )
+    }
+
+    fn unpack(mut self, row: &Row, limit: Limit, memory: &LogMemory) -> Result<Fetched> {
+        if let Some(new) = row.json::<Option<BTreeMap<Incarnation, Name>>>(2)? {
+            Arc::make_mut(&mut self.names).extend(new);
+        }
+        let bytes = |place| Ok::<_, Error>(row.try_get::<_, Option<&[u8]>>(place)?.unwrap_or_default());
+        let (heads, mut rest) = (bytes(0)?, bytes(1)?);
+        let entry = |&[id, packed]: &[[u8; 8]; 2]| {
             let packed = u64::from_be_bytes(packed);
-            let (writer, size) = (Incarnation::new(packed >> SIZE_BITS), packed % (1 << SIZE_BITS));
-            Ok(Head { id: statement::id(i64::from_be_bytes(id))?, writer, size: size as usize })
+            let (writer, size) = (Incarnation::new(packed >> SIZE_BITS), (packed % (1 << SIZE_BITS)) as usize);
+            let found = self.names.get(&writer).zip(rest.split_off(..size));
+            let (name, data) = found.ok_or_else(|| Error::store("a page of the log is incomplete"))?;
+            Ok(Entry::new(statement::id(i64::from_be_bytes(id))?, name.clone(), writer, data.to_vec()))
         };
-        bytes.as_chunks().0.as_chunks().0.iter().map(head).collect()
-    }
+        let entries = heads.as_chunks().0.as_chunks().0.iter().map(entry);
+        let fetched = Fetched::of_source(limit, entries, row.nullable(3)?)?;
 
-    fn data(&self) -> Result<&[u8]> {
-        Ok(self.0.try_get::<_, Option<_>>(1)?.unwrap_or_default())
+        let size: usize = fetched.entries.iter().map(|entry| entry.data.len()).sum();
+        let names = if self.names.len() > MOST_NAMES { Arc::default() } else { self.names };
+        *memory.0.lock() = Self { mean_bytes: size / fetched.entries.len().max(1), names };
+        Ok(fetched)
     }
 }

@@ -8,6 +8,8 @@ mod adoption;
 mod connections;
 mod cursors;
 mod entries;
+mod errors;
+mod history;
 mod notify;
 mod options;
 mod own_tables;
@@ -15,6 +17,7 @@ mod rosters;
 mod schema;
 #[cfg(feature = "room")]
 mod script;
+mod seals;
 mod statement;
 mod survey;
 mod tickets;
@@ -28,7 +31,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Change, Direction, Grant, Incarnation, Millis, Page, Position, Roster, Ticket};
+use plimsoll_spec::stream::{Announcement, Change, Grant, Incarnation, Memory, Millis, Page, Position, Roster, Ticket, Token};
 
 pub use self::address::connect_client;
 use self::connections::{Connections, Lane};
@@ -39,13 +42,15 @@ use self::rosters::Rosters;
 pub(crate) use self::statement::text_literal;
 use self::statement::{Columns, statement};
 pub use self::tickets::InsertTicket;
-use self::tickets::Tickets;
+use self::history::Use;
+use self::seals::{Signer, Signers};
+use super::knowledge::Knowledge;
 pub use self::transaction::Transaction;
 use self::writes::Writes;
 use super::{Append, Appended, Fetched, Limit, Outcome, Store, Survey};
 use crate::stream::admin::no_such_stream;
 use crate::stream::bus::Bus;
-use crate::{Plimsoll, Result};
+use crate::{Error, Plimsoll, Result};
 
 /// Connects to the PostgreSQL database at `url` with the default settings, and creates or migrates the
 /// schema `plimsoll` in it.
@@ -69,7 +74,7 @@ struct Shared {
     connections: Connections,
     rosters: Rosters,
     writes: Writes,
-    tickets: Tickets,
+    signer: Signer,
     bus: Arc<dyn Bus>,
     streams: Mutex<HashMap<Name, Arc<Stream>>>,
 }
@@ -78,11 +83,10 @@ struct Shared {
 struct Stream {
     name: Name,
     key: i64,
-    /// Its OID.
-    sequence: i64,
-    direction: Direction,
     table: Option<Name>,
     log: entries::LogMemory,
+    knowledge: Knowledge,
+    signers: Signers,
 }
 
 impl Postgres {
@@ -91,35 +95,30 @@ impl Postgres {
         PostgresOptions::default()
     }
 
-    fn new(connections: Connections, bus: Arc<dyn Bus>) -> Self {
-        let (rosters, writes) = (Rosters::new(connections.clone()), Writes::new(connections.clone()));
-        let tickets = Tickets::new(connections.clone());
-        Self(Arc::new(Shared { connections, rosters, writes, tickets, bus, streams: Mutex::default() }))
+    fn new(connections: Connections, bus: Arc<dyn Bus>) -> Result<Self> {
+        let signer = Signer::new()?;
+        let rosters = Rosters::new(connections.clone(), signer.public_key());
+        let writes = Writes::new(connections.clone());
+        Ok(Self(Arc::new(Shared { connections, rosters, writes, signer, bus, streams: Mutex::default() })))
     }
 
     async fn stream(&self, name: &Name) -> Result<Arc<Stream>> {
-        let streams = || self.0.streams.lock();
-        if let Some(stream) = streams().get(name) {
-            return Ok(stream.clone());
+        if let Some(stream) = self.known(name) {
+            return Ok(stream);
         }
-        let find = statement!(
-            "SELECT key, sign < 0, left(source::text, 60), sequence::bigint FROM plimsoll.streams WHERE name = $1",
-            name
-        );
+        let find = statement!("SELECT key, left(source::text, 60) FROM plimsoll.streams WHERE name = $1", name);
         let row =
             self.0.connections.run(Lane::Data, find).await?.pop().ok_or_else(|| no_such_stream(name))?;
-        let direction = if row.column(1)? { Direction::Down } else { Direction::Up };
-        let stream = Arc::new(Stream {
-            name: name.clone(),
-            key: row.column(0)?,
-            sequence: row.column(3)?,
-            direction,
-            table: row.nullable(2)?,
-            log: entries::LogMemory::default(),
-        });
-        streams().insert(name.clone(), stream.clone());
-        self.0.rosters.expect(streams().len());
-        Ok(stream)
+        let (log, knowledge, signers) = Default::default();
+        let found = Stream { name: name.clone(), key: row.column(0)?, table: row.nullable(1)?, log, knowledge, signers };
+        let mut streams = self.0.streams.lock();
+        self.0.rosters.expect(streams.len() + 1);
+        // All the nodes of a handle must share one memory.
+        Ok(streams.entry(name.clone()).or_insert_with(|| Arc::new(found)).clone())
+    }
+
+    fn known(&self, name: &Name) -> Option<Arc<Stream>> {
+        self.0.streams.lock().get(name).cloned()
     }
 }
 
@@ -161,7 +160,9 @@ impl Store for Postgres {
     }
 
     async fn entries(&self, stream: &Name, page: Page, limit: Limit) -> Result<Fetched> {
-        entries::fetch(&self.0.connections, &*self.stream(stream).await?, page, limit).await
+        let (connections, stream) = (&self.0.connections, &*self.stream(stream).await?);
+        let fetch = |memory: Memory| entries::fetch(connections, stream, memory.berth(), page, limit);
+        stream.ask(connections, Use::Read, fetch).await
     }
 
     async fn survey(&self) -> Result<Vec<Survey>> {
@@ -170,6 +171,26 @@ impl Store for Postgres {
 
     fn bus(&self) -> Option<Arc<dyn Bus>> {
         Some(self.0.bus.clone())
+    }
+
+    fn witness(&self, stream: &Name, token: Token) -> Token {
+        self.known(stream).iter().fold(token, |token, stream| stream.knowledge.witness(token))
+    }
+
+    async fn check_token(&self, stream: &Name, token: &Token) -> Result<()> {
+        self.stream(stream).await?.check_token(&self.0.connections, token).await
+    }
+
+    fn seal(&self, stream: &Name, announcement: Announcement) -> Option<Announcement> {
+        self.0.signer.seal(&*self.known(stream)?, announcement)
+    }
+
+    fn unseal(&self, stream: &Name, announcement: Announcement) -> Option<Announcement> {
+        self.known(stream)?.unseal(announcement)
+    }
+
+    fn fault(&self, stream: &Name) -> Option<Error> {
+        self.known(stream)?.knowledge.fault()
     }
 }
 

@@ -101,7 +101,7 @@ impl PostgresOptions {
             .await
             .map_err(|_| Error::Unreachable(format!("no answer within {:?}", self.timeout).into()))??;
         let bus = RemoteBus::new(Notify::new(listen_at, schema.clone()))?;
-        Ok(Postgres::new(Connections::new(address, schema, self.connections, self.timeout)?, Arc::new(bus)))
+        Postgres::new(Connections::new(address, schema, self.connections, self.timeout)?, Arc::new(bus))
     }
 }
 

@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Id, Position};
+use plimsoll_spec::stream::{Id, Memory, Position};
 
+use super::history::{Elsewhere, Use};
 use super::statement::Value;
 use super::{Postgres, Transaction};
 use crate::stream::node::driver::Driver;
@@ -100,7 +101,6 @@ impl Writer<Postgres> {
                 Some(ids) => return Ok(Taken::new(pending, membership.clone(), ids)),
                 None => _ = pending.abort::<()>(Error::Evicted),
             }
-            membership.driver().read_roster().await?;
         }
         Err(membership.explain(Error::Evicted))
     }
@@ -151,12 +151,12 @@ impl Reader<Postgres> {
     /// It refuses a transaction in which rows up to there could be missing: one on a standby, or one that keeps
     /// its first snapshot. For the latter, call [`upto`](Self::upto) before you begin it.
     pub async fn upto_in(&self, transaction: &mut impl Transaction) -> Result<Position> {
-        let upto = self.upto();
+        let upto = self.driver.shown()?;
         call(&self.driver, transaction, "require_fresh_snapshots", []).await.map(|_| upto)
     }
 }
 
-/// `None` if the writer has gone. The transaction is unharmed by that.
+/// `None` if the writer has gone, and its node now knows that. The transaction is unharmed.
 async fn take(
     membership: &Arc<Membership<Postgres>>,
     transaction: &mut impl Transaction,
@@ -164,31 +164,69 @@ async fn take(
     count: u32,
     key: Option<&Name>,
 ) -> Result<Option<Vec<Id>>> {
-    let (ticket, reserved) = (pending.ticket, pending.reserved.as_ref().map(|grant| &grant.ids));
-    let values =
-        [ticket.incarnation.into(), ticket.attempt.into(), count.into(), reserved.into(), key.into()];
-    let answer = call(membership.driver(), transaction, "take_for_user", values).await;
-    // An old snapshot cannot tell whether the writer has gone. If it has, the next try needs it to have joined.
-    if matches!(answer, Err(Error::Conflict(_))) && membership.driver().read_roster().await.is_ok() {
-        _ = membership.join().await;
+    let (ticket, driver) = (pending.ticket, membership.driver());
+    let reserved = pending.reserved.as_ref().map(|grant| &grant.ids);
+    let mut memory = memory_for(driver, Use::Write).await?;
+    loop {
+        let floor = memory.told().seen.into();
+        let values = [ticket.incarnation.into(), ticket.attempt.into(), floor, count.into(), reserved.into(), key.into()];
+        let call = call_of(driver, memory, "take_for_user", values).await?;
+        let answer = transaction.ask(format!("SELECT to_json({call})::text")).await;
+        // An old snapshot cannot tell whether the writer has gone. If it has, the next try needs it to have joined.
+        if matches!(answer, Err(Error::Conflict(_))) && driver.read_roster().await.is_ok() {
+            _ = membership.join().await;
+        }
+        if let Some(ids) = answer? {
+            return serde_json::from_str(&ids).map(Some).map_err(Error::store);
+        }
+        if !driver.read_roster().await?.0.members.contains_key(&ticket.incarnation) {
+            return Ok(None);
+        }
+        let tried = std::mem::replace(&mut memory, memory_for(driver, Use::Write).await?);
+        if tried.berth() == memory.berth() {
+            return Err(in_a_copy());
+        }
     }
-    let ids: Option<Vec<Id>> =
-        answer?.as_deref().map(serde_json::from_str).transpose().map_err(Error::store)?;
-    Ok(ids.filter(|ids| !ids.is_empty()))
 }
 
-/// Calls one of the schema's functions with the stream's key and `values`.
+/// Calls one of the schema's functions, which fails the transaction if that is in another berth.
 async fn call<const N: usize>(
     driver: &Driver<Postgres>,
     transaction: &mut impl Transaction,
     function: &str,
     values: [Value; N],
 ) -> Result<Option<String>> {
-    driver.upto.borrow().clone()?;
+    let memory = memory_for(driver, Use::Read).await?;
+    match transaction.ask(format!("SELECT {}", call_of(driver, memory, function, values).await?)).await {
+        Err(error) if Elsewhere::is(&error) => {
+            driver.read_roster().await?;
+            let has_moved = memory_for(driver, Use::Read).await?.berth() != memory.berth();
+            Err(if has_moved { Error::Conflict(Elsewhere.into()) } else { in_a_copy() })
+        }
+        answer => answer,
+    }
+}
+
+/// The SQL for a call with the stream's key, its berth and `values`.
+async fn call_of<const N: usize>(
+    driver: &Driver<Postgres>,
+    memory: Memory,
+    function: &str,
+    values: [Value; N],
+) -> Result<String> {
     let (key, schema) =
         (driver.store.stream(&driver.stream).await?.key, driver.store.0.connections.schema().name());
     let values: String = values.iter().map(|value| format!(", {}", value.literal())).collect();
-    transaction.ask(format!("SELECT \"{schema}\".{function}({key}{values})")).await
+    Ok(format!("\"{schema}\".{function}({key}, {}{values})", memory.berth()))
+}
+
+async fn memory_for(driver: &Driver<Postgres>, purpose: Use) -> Result<Memory> {
+    driver.require_running()?;
+    driver.store.stream(&driver.stream).await?.memory_for(&driver.store.0.connections, purpose).await
+}
+
+fn in_a_copy() -> Error {
+    Error::Invalid("the transaction is in another database than the stream, though one that was copied from it".into())
 }
 
 impl fmt::Debug for Taken {

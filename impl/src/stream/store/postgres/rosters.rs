@@ -1,21 +1,22 @@
 //! Reading and changing rosters. The polls and renewals of all streams share their statements.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
-    Attempt, Change, Direction, Epoch, History, Incarnation, Lease, Member, Millis, Position, Roster,
+    Attempt, Berth, Change, Direction, Epoch, History, Incarnation, Lease, Mark, Member, Memory, Millis, News, Position, Roster,
     Watermark,
 };
 use serde::{Deserialize, Serialize};
 
 use super::Stream;
-use super::connections::{Answer, Connections, Lane};
+use super::connections::{Connections, Lane};
+use super::history::{Elsewhere, Use};
 use super::statement::{Columns, Statement, Value, statement};
-use crate::store::marks::Marks;
 use crate::stream::admin::no_such_stream;
 use crate::stream::batcher::Batcher;
-use crate::{Error, Result};
+use crate::Result;
 
 const MOST_STREAMS_AT_ONCE: usize = 4096;
 
@@ -23,7 +24,8 @@ pub struct Rosters {
     connections: Connections,
     reads: Batcher<i64, Option<Read>>,
     renewals: Batcher<Renewal, Option<Read>>,
-    marks: Marks,
+    /// The public key of this handle's writers.
+    signer: String,
 }
 
 /// A row of the view `rosters`.
@@ -32,7 +34,10 @@ pub struct Rosters {
 pub struct Read {
     pub roster: Roster,
     pub now: Millis,
-    lsn: Option<u64>,
+    berth: Berth,
+    mark: Mark,
+    fault: Option<String>,
+    signers: BTreeMap<Incarnation, String>,
 }
 
 #[derive(Deserialize)]
@@ -41,7 +46,9 @@ struct RosterRow {
     sign: i8,
     epoch: Epoch,
     seen: Position,
-    lsn: Option<u64>,
+    berth: Berth,
+    mark: Mark,
+    fault: Option<String>,
     now: Millis,
     members: Vec<MemberRow>,
 }
@@ -53,12 +60,14 @@ pub struct MemberRow {
     max: Position,
     renewed: Millis,
     length: Millis,
+    signer: Option<String>,
 }
 
 /// An element of the argument of `renew`.
 #[derive(Clone, Copy, Serialize)]
 struct Renewal {
     key: i64,
+    berth: Berth,
     incarnation: Incarnation,
     was_max: Position,
     max: Position,
@@ -86,14 +95,14 @@ struct Removal {
 }
 
 impl Rosters {
-    pub fn new(connections: Connections) -> Self {
+    pub fn new(connections: Connections, signer: String) -> Self {
         let (polling, renewing) = (connections.clone(), connections.clone());
         let reads = Batcher::new(
             |_| 1,
             MOST_STREAMS_AT_ONCE,
             move |keys: Vec<i64>| {
                 let connections = polling.clone();
-                async move { parse(&connections, connections.run_all(Lane::Upkeep, [read_all(keys)]).await?) }
+                async move { parse(&connections.run(Lane::Upkeep, read_all(keys)).await?) }
             },
         );
         let renewals = Batcher::new(
@@ -101,7 +110,7 @@ impl Rosters {
             MOST_STREAMS_AT_ONCE,
             move |renewals| renew_all(renewing.clone(), Lane::Upkeep, renewals),
         );
-        Self { connections, reads, renewals, marks: Marks::default() }
+        Self { connections, reads, renewals, signer }
     }
 
     /// The nodes of many streams take a while to wake, and would otherwise make several batches of one poll.
@@ -112,7 +121,8 @@ impl Rosters {
     }
 
     pub async fn read(&self, stream: &Stream) -> Result<Read> {
-        self.watched(stream, self.reads.call(stream.key)).await
+        let read = |memory| self.watched(stream, memory, self.reads.call(stream.key));
+        stream.ask(&self.connections, Use::Read, read).await
     }
 
     /// Its value may not be durable, so no node is told of it.
@@ -127,33 +137,48 @@ impl Rosters {
     pub async fn change(&self, stream: &Stream, change: &Change) -> Result<(Incarnation, Roster)> {
         let begins_history = matches!(change, Change::NewHistory { .. });
         loop {
-            let old = if begins_history {
-                self.reads.call(stream.key).await?.ok_or_else(|| no_such_stream(&stream.name))?
-            } else {
-                self.read(stream).await?
-            };
-            // A new member's max token comes from this value. The value that is stored is read behind the fence.
-            let mut sequence = old.roster.seen;
-            if matches!(change, Change::Join { .. }) {
-                sequence = self.sequence(stream, Lane::Members).await?;
-                Watermark::of(&old.roster).check_sequence(sequence)?;
+            if begins_history {
+                stream.knowledge.forget();
             }
-            let mut new = old.roster.clone();
-            let subject = new.apply(change, sequence, old.now)?;
-            if let Some(renewal) = Renewal::of(stream.key, change, &old.roster, &new) {
-                return Ok((subject, self.watched(stream, self.renew(renewal)).await?.roster));
-            } else if new.epoch == old.roster.epoch {
-                return Ok((subject, old.roster));
-            }
-            let membership = Value::json(&Membership::of(change, &old.roster, &new))?;
-            let save = statement!("SELECT plimsoll.change_members($1, $2::jsonb)", stream.key, membership);
-            if self.connections.one(Lane::Members, save).await?.column(0)? {
-                if begins_history {
-                    self.marks.forget(&stream.name);
-                }
-                return Ok((subject, self.read(stream).await?.roster));
+            let attempt = |memory| self.try_change(stream, memory, change);
+            if let Some(changed) = stream.ask(&self.connections, Use::Write, attempt).await? {
+                return Ok(changed);
             }
         }
+    }
+
+    async fn try_change(
+        &self,
+        stream: &Stream,
+        memory: Memory,
+        change: &Change,
+    ) -> Result<Option<(Incarnation, Roster)>> {
+        let old = self.watched(stream, memory, self.reads.call(stream.key)).await?;
+        // A new member's max token comes from this value. The value that is stored is read behind the fence.
+        let mut sequence = old.roster.seen;
+        if matches!(change, Change::Join { .. }) {
+            sequence = self.sequence(stream, Lane::Members).await?;
+            Watermark::of(&old.roster).check_sequence(sequence)?;
+        }
+        let mut new = old.roster.clone();
+        let subject = new.apply(change, sequence, old.now)?;
+        if let Some(renewal) = Renewal::of(stream.key, old.berth, change, &old.roster, &new) {
+            return Ok(Some((subject, self.watched(stream, memory, self.renew(renewal)).await?.roster)));
+        } else if new.epoch == old.roster.epoch {
+            return Ok(Some((subject, old.roster)));
+        }
+        let membership = Value::json(&Membership::of(change, &old.roster, &new, &self.signer))?;
+        let save = "SELECT plimsoll.change_members(plimsoll.in_berth($1, $2), $3::jsonb), plimsoll.mark()";
+        let saved = self.connections.one(Lane::Members, statement!(save, stream.key, old.berth, membership)).await?;
+        if !saved.column::<bool>(0)? {
+            return Ok(None);
+        }
+        // The next read may come from another server, where this incarnation is somebody else's.
+        stream.believe(old.berth, News { mark: saved.column(1)?, seen: old.roster.seen, epoch: new.epoch })?;
+        if new.history != old.roster.history {
+            stream.knowledge.forget();
+        }
+        Ok(Some((subject, self.read(stream).await?.roster)))
     }
 
     /// If the batch fails it may be for another stream's sake, so the renewal is tried alone.
@@ -166,16 +191,31 @@ impl Rosters {
         }
     }
 
-    /// Refuses a roster that is behind what this handle has seen.
+    /// Takes in what a read tells, and refuses a roster that is behind what this handle has seen.
     async fn watched(
         &self,
         stream: &Stream,
+        memory: Memory,
         read: impl Future<Output = Result<Option<Read>>>,
     ) -> Result<Read> {
-        let mark = self.marks.of(&stream.name);
-        let read = read.await?.ok_or_else(|| no_such_stream(&stream.name))?;
-        mark.map_or(Ok(()), |mark| mark.check(&read.roster))?;
-        self.marks.raise(&stream.name, Watermark::of(&read.roster));
+        let (before, look) = (stream.knowledge.past()?, stream.knowledge.look());
+        let mut read = read.await?.ok_or_else(|| no_such_stream(&stream.name))?;
+        let Read { ref roster, berth, mark, .. } = read;
+        let is_believed = stream.knowledge.update(|past| {
+            let Some(past) = past.as_mut().filter(|_| berth == memory.berth()) else { return Ok(false) };
+            if !past.memory.believe(berth, News { mark, seen: roster.seen, epoch: roster.epoch }) {
+                return Ok(false);
+            }
+            let earlier = before.filter(|before| before.memory.berth() == berth).and_then(|before| before.watermark);
+            earlier.map_or(Ok(()), |earlier| earlier.check(roster))?;
+            past.watermark.get_or_insert(Watermark::of(roster)).raise(Watermark::of(roster));
+            Ok(true)
+        })?;
+        if !is_believed {
+            return Err(Elsewhere.into());
+        }
+        stream.knowledge.report(look, read.fault.take());
+        stream.signers.learn(read.roster.epoch, std::mem::take(&mut read.signers));
         Ok(read)
     }
 }
@@ -191,28 +231,21 @@ async fn renew_all(
 ) -> Result<Vec<Option<Read>>> {
     let renew = statement!("SELECT plimsoll.renew($1::jsonb)", Value::json(&renewals)?);
     let read = read_all(renewals.iter().map(|renewal| renewal.key));
-    parse(&connections, connections.run_all(lane, [renew, read]).await?)
+    let [_, rosters] = connections.run_all(lane, [renew, read]).await?;
+    parse(&rosters)
 }
 
-/// The rosters that the last statement gave.
-fn parse<const N: usize>(
-    connections: &Connections,
-    answer: Answer<[Vec<tokio_postgres::Row>; N]>,
-) -> Result<Vec<Option<Read>>> {
-    let rows = answer.rows.last().ok_or_else(|| Error::store("no statement was run"))?;
-    let reads = rows.iter().map(|row| row.json(0)).collect::<Result<Vec<Option<Read>>>>()?;
-    if let Some(lsn) = reads.iter().flatten().filter_map(|read| read.lsn).max() {
-        connections.rely_on(answer.server, lsn);
-    }
-    Ok(reads)
+fn parse(rows: &[tokio_postgres::Row]) -> Result<Vec<Option<Read>>> {
+    rows.iter().map(|row| row.json(0)).collect()
 }
 
 impl Renewal {
-    fn of(key: i64, change: &Change, old: &Roster, new: &Roster) -> Option<Self> {
+    fn of(key: i64, berth: Berth, change: &Change, old: &Roster, new: &Roster) -> Option<Self> {
         let &Change::Renew { incarnation, oldest_attempt, .. } = change else { return None };
         let (was, is) = (old.members.get(&incarnation)?, new.members.get(&incarnation)?);
         Some(Self {
             key,
+            berth,
             incarnation,
             was_max: was.max,
             max: is.max,
@@ -223,7 +256,7 @@ impl Renewal {
 }
 
 impl Membership {
-    fn of(change: &Change, old: &Roster, new: &Roster) -> Self {
+    fn of(change: &Change, old: &Roster, new: &Roster, signer: &str) -> Self {
         let rests_on_lease = matches!(change, Change::Evict(_) | Change::Join { .. });
         let removal = |(&incarnation, member): (&Incarnation, &Member)| Removal {
             incarnation,
@@ -239,7 +272,7 @@ impl Membership {
                 .filter(|(key, _)| !new.members.contains_key(key))
                 .map(removal)
                 .collect(),
-            added: new.members.iter().find(|(key, _)| !old.members.contains_key(key)).map(MemberRow::from),
+            added: new.members.iter().find(|(key, _)| !old.members.contains_key(key)).map(|added| MemberRow { signer: Some(signer.to_owned()), ..added.into() }),
             reach: if matches!(change, Change::Leave(_) | Change::Evict(_)) {
                 Position::BEGINNING
             } else {
@@ -252,7 +285,7 @@ impl Membership {
 impl From<(&Incarnation, &Member)> for MemberRow {
     fn from((&incarnation, member): (&Incarnation, &Member)) -> Self {
         let Lease { renewed, length } = member.lease;
-        Self { incarnation, name: member.name.clone(), max: member.max, renewed, length }
+        Self { incarnation, name: member.name.clone(), max: member.max, renewed, length, signer: None }
     }
 }
 
@@ -260,11 +293,13 @@ impl From<RosterRow> for Read {
     fn from(row: RosterRow) -> Self {
         let mut roster = Roster::new(row.history, if row.sign < 0 { Direction::Down } else { Direction::Up });
         (roster.epoch, roster.seen, roster.upto) = (row.epoch, row.seen, Position::BEGINNING);
-        for MemberRow { incarnation, name, max, renewed, length } in row.members {
+        let mut signers = BTreeMap::new();
+        for MemberRow { incarnation, name, max, renewed, length, signer } in row.members {
+            signers.extend(signer.map(|signer| (incarnation, signer)));
             roster.members.insert(incarnation, Member { name, max, lease: Lease { renewed, length } });
         }
         // `upto` is not stored, since it follows from the rest.
         roster.record_sequence(row.seen);
-        Self { roster, now: row.now, lsn: row.lsn }
+        Self { roster, now: row.now, berth: row.berth, mark: row.mark, fault: row.fault, signers }
     }
 }

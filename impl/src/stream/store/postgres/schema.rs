@@ -9,27 +9,30 @@ use tokio_postgres::types::Type;
 use super::statement::Columns;
 use crate::{Error, Result};
 
-/// Each entry takes the schema from the version of its place to the next. Add entries; never edit one that
-/// was released.
-const MIGRATIONS: [&str; 2] = [
-    concat!(
-        include_str!("sql/tables.sql"),
-        include_str!("sql/checks.sql"),
-        include_str!("sql/fence.sql"),
-        include_str!("sql/roster.sql"),
-        include_str!("sql/writes.sql"),
-        include_str!("sql/tickets.sql"),
-        include_str!("sql/streams.sql"),
-        include_str!("sql/consumers.sql"),
-    ),
-    concat!(
-        include_str!("sql/scripts.sql"),
-        include_str!("../../../room/sql/tables.sql"),
-        include_str!("../../../room/sql/guard.sql"),
-    ),
+/// Each takes the tables to its version. Add entries; never edit one that was released.
+const MIGRATIONS: [(i64, &str); 2] = [
+    (2, concat!(include_str!("sql/migrations/2.sql"), include_str!("../../../room/sql/tables.sql"))),
+    (3, concat!(include_str!("sql/migrations/3.sql"), include_str!("../../../room/sql/purged.sql"))),
 ];
 
-const VERSION: i64 = MIGRATIONS.len() as i64;
+/// The functions and views. They are installed anew with each version, so a change here needs a new one.
+const ROUTINES: &str = concat!(
+    include_str!("sql/checks.sql"),
+    include_str!("sql/fence.sql"),
+    include_str!("sql/guard.sql"),
+    include_str!("sql/history.sql"),
+    include_str!("sql/roster.sql"),
+    include_str!("sql/writes.sql"),
+    include_str!("sql/streams.sql"),
+    include_str!("sql/pages.sql"),
+    include_str!("sql/consumers.sql"),
+    include_str!("sql/scripts.sql"),
+    include_str!("../../../room/sql/guard.sql"),
+);
+
+const VERSION: i64 = MIGRATIONS[MIGRATIONS.len() - 1].0;
+/// The earliest version whose releases can use this one. Raise it only with a change that they cannot live with.
+const USABLE_FROM: i64 = 3;
 
 #[derive(Clone, Debug)]
 pub struct Schema(Arc<str>);
@@ -59,20 +62,22 @@ impl Schema {
     pub fn script(&self) -> String {
         let name = &self.0;
         let mut script = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED;\nDO $migration$ BEGIN\n\
+            "BEGIN ISOLATION LEVEL READ COMMITTED;\nDO $migration$\nDECLARE\n    older_relations oid[];\nBEGIN\n\
              PERFORM pg_advisory_xact_lock(hashtextextended('plimsoll migration {name}', 0));\n\
              IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{name}') THEN\n    CREATE SCHEMA \"{name}\";\nEND IF;\n\
              IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = '{name}' AND tablename = 'version') THEN\n    \
-             CREATE TABLE plimsoll.version AS SELECT 0 AS version;\nEND IF;\n"
+             CREATE TABLE plimsoll.version AS SELECT 0 AS version;\nEND IF;\n\
+             IF (SELECT version FROM plimsoll.version) >= {VERSION} THEN\n    RETURN;\nEND IF;\n\
+             older_relations := ARRAY(SELECT oid FROM pg_class WHERE relnamespace = '\"{name}\"'::regnamespace);\n"
         );
-        for (migration, version) in MIGRATIONS.iter().zip(1..) {
-            _ = write!(
-                script,
-                "\nIF (SELECT version FROM plimsoll.version) < {version} THEN\n\n{migration}\n\
-                 UPDATE plimsoll.version SET version = {version};\nEND IF;\n"
-            );
+        for (version, migration) in MIGRATIONS {
+            _ = write!(script, "\nIF (SELECT version FROM plimsoll.version) < {version} THEN\n\n{migration}\nEND IF;\n");
         }
-        self.qualify(&(script + "END $migration$;\nCOMMIT;\n"))
+        let grants = include_str!("sql/grants.sql");
+        self.qualify(&format!(
+            "{script}\n{ROUTINES}\n{grants}\n\
+             UPDATE plimsoll.version SET version = {VERSION}, usable_from = {USABLE_FROM};\nEND $migration$;\nCOMMIT;\n"
+        ))
     }
 
     pub async fn prepare(&self, client: &Client, may_migrate: bool) -> Result<()> {
@@ -85,12 +90,13 @@ impl Schema {
         if server.column(1)? {
             return Err(is_standby());
         }
-        let mut version = 0;
+        let (mut version, mut usable_from) = (0, None);
         if server.column(2)? {
-            let read = self.qualify("SELECT version::bigint FROM plimsoll.version");
-            version = client.query_typed_one(&read, &[]).await?.column(0)?;
+            let read = "SELECT version::bigint, (to_jsonb(v)->>'usable_from')::bigint FROM plimsoll.version v";
+            let row = client.query_typed_one(&self.qualify(read), &[]).await?;
+            (version, usable_from) = (row.column(0)?, row.nullable(1)?);
         }
-        if !is_behind(version)? {
+        if !is_behind(version, usable_from)? {
             Ok(())
         } else if may_migrate {
             Ok(client.batch_execute(&self.script()).await?)
@@ -105,8 +111,8 @@ impl Schema {
     }
 }
 
-pub fn is_behind(found: i64) -> Result<bool> {
-    if found > VERSION { Err(Error::NewerSchema { found, known: VERSION }) } else { Ok(found < VERSION) }
+pub fn is_behind(found: i64, usable_from: Option<i64>) -> Result<bool> {
+    crate::store::is_behind(found, usable_from, VERSION)
 }
 
 pub fn is_standby() -> Error {

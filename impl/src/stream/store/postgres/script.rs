@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Grant, Ticket};
+use plimsoll_spec::stream::{Grant, Memory, Ticket};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::Postgres;
 use super::connections::{Frame, only};
+use super::history::{Use, news_of};
 use super::statement::{self, Columns, statement};
 use crate::store::script::{Answers, Cell, Column, Dialect, Row, Scripted, Statement, Value};
 use crate::{Error, Result};
@@ -20,14 +21,26 @@ impl Scripted for Postgres {
         self.0.connections.schema().qualify(sql)
     }
 
-    async fn read_script(&self, script: Vec<Statement>) -> Result<Answers> {
-        let statements = script.iter().map(|statement| self.translate(statement, "")).collect();
-        answers(self.0.connections.transact(Frame::Snapshot, statements).await)
+    /// A process keeps what it reads of rooms, so it counts as told of the stream's latest event.
+    async fn read_script(&self, stream: &Name, script: Vec<Statement>) -> Result<Answers> {
+        let (stream, script) = (&*self.stream(stream).await?, &script);
+        let read = |memory: Memory| async move {
+            let first = "SELECT coalesce((SELECT max(id) FROM plimsoll.room_events WHERE stream = $1), 0),
+                                plimsoll.flushed_mark(), plimsoll.in_berth($1, $2)";
+            let first = statement!(first, stream.key, memory.berth());
+            let (told, answers) = self.run_script(Frame::Snapshot, first, script, "").await?;
+            stream.believe(memory.berth(), news_of(told.column(0)?, told.column(1)?)).map(|()| answers)
+        };
+        stream.ask(&self.0.connections, Use::Read, read).await
     }
 
-    async fn write_script(&self, script: Vec<Statement>) -> Result<Answers> {
-        let statements = script.iter().map(|statement| self.translate(statement, "")).collect();
-        answers(self.0.connections.transact(Frame::Script, statements).await)
+    async fn write_script(&self, stream: &Name, script: Vec<Statement>) -> Result<Answers> {
+        let stream = self.stream(stream).await?;
+        let write = |memory: Memory| {
+            let first = statement!("SELECT plimsoll.in_berth($1, $2)", stream.key, memory.berth());
+            self.run_script(Frame::Script, first, &script, "")
+        };
+        Ok(stream.ask(&self.0.connections, Use::Read, write).await?.1)
     }
 
     async fn append_script(
@@ -37,22 +50,36 @@ impl Scripted for Postgres {
         count: u32,
         script: Arc<[Statement]>,
     ) -> Result<(Grant, Answers)> {
-        let (key, Ticket { incarnation, attempt, .. }) = (self.stream(stream).await?.key, ticket);
-        let take = "SELECT * FROM plimsoll.take_for_script($1, $2, $3, $4::integer)";
-        let ids = self.qualify(&format!(
+        let (stream, Ticket { incarnation, attempt, .. }) = (&*self.stream(stream).await?, ticket);
+        let (key, script) = (stream.key, &script);
+        let ids = &self.qualify(&format!(
             "(SELECT ids FROM plimsoll.writes WHERE (stream, incarnation, attempt) = ({key}, {incarnation}, {}))",
             statement::Value::from(attempt).literal()
         ));
-        let rest = script.iter().map(|statement| self.translate(statement, &ids));
-        let statements =
-            [statement!(take, key, incarnation, attempt, count)].into_iter().chain(rest).collect();
-        let mut rows = self.0.connections.transact(Frame::Script, statements).await.map_err(explain)?;
-        let taken = only(rows.remove(0))?;
-        Ok((Grant::new(taken.column(0)?, taken.column(1)?), answers(Ok(rows))?))
+        let append = |memory: Memory| async move {
+            let take = "SELECT *, plimsoll.mark(), plimsoll.fault($1) FROM plimsoll.take_for_script($1, $2, $3, $4, $5::integer)";
+            let (take, look) = (statement!(take, key, memory.berth(), incarnation, attempt, count), stream.knowledge.look());
+            let (taken, answers) = self.run_script(Frame::Script, take, script, ids).await?;
+            Ok((stream.granted(memory.berth(), look, &taken)?, answers))
+        };
+        stream.ask(&self.0.connections, Use::Write, append).await
     }
 }
 
 impl Postgres {
+    /// Gives the row of the `first` statement apart.
+    async fn run_script(
+        &self,
+        frame: Frame,
+        first: statement::Statement,
+        script: &[Statement],
+        ids: &str,
+    ) -> Result<(tokio_postgres::Row, Answers)> {
+        let statements = [first].into_iter().chain(script.iter().map(|statement| self.translate(statement, ids)));
+        let mut rows = self.0.connections.transact(frame, statements.collect()).await.map_err(explain)?;
+        Ok((only(rows.remove(0))?, answers(rows)?))
+    }
+
     fn translate(&self, from: &Statement, ids: &str) -> statement::Statement {
         use statement::Value as To;
         let value = |value: &Value| match value.clone() {
@@ -85,7 +112,7 @@ impl Postgres {
     }
 }
 
-fn answers(rows: Result<Vec<Vec<tokio_postgres::Row>>>) -> Result<Answers> {
+fn answers(rows: Vec<Vec<tokio_postgres::Row>>) -> Result<Answers> {
     let cell = |row: &tokio_postgres::Row, place: usize| {
         let cell = match *row.columns()[place].type_() {
             Type::INT8 => row.nullable(place)?.map(Cell::Number),
@@ -97,7 +124,7 @@ fn answers(rows: Result<Vec<Vec<tokio_postgres::Row>>>) -> Result<Answers> {
     let row = |row: tokio_postgres::Row| {
         Ok(Row((0..row.len()).map(|place| cell(&row, place)).collect::<Result<_>>()?))
     };
-    rows.map_err(explain)?.into_iter().map(|rows| rows.into_iter().map(row).collect()).collect()
+    rows.into_iter().map(|rows| rows.into_iter().map(row).collect()).collect()
 }
 
 /// A script that waits long for a lock gives up, so that it holds none for long itself.

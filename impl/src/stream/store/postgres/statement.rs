@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Attempt, Epoch, History, Id, IdSet, Incarnation, Millis, Position, Span, Term};
+use plimsoll_spec::stream::{Attempt, Berth, Branch, Epoch, History, Id, IdSet, Incarnation, Mark, Millis, Position, Span, Term, Told};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
@@ -36,7 +36,6 @@ pub enum Value {
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
     Entries(Arc<[Vec<u8>]>),
-    #[cfg(feature = "room")]
     Nullable(Option<i64>),
     #[cfg(feature = "room")]
     Nullables(Vec<Option<i64>>),
@@ -62,7 +61,6 @@ impl Value {
             Self::Text(text) => (Box::new(text), Type::TEXT),
             Self::Bytes(bytes) => (Box::new(bytes), Type::BYTEA),
             Self::Entries(entries) => (Box::new(&**entries), Type::BYTEA_ARRAY),
-            #[cfg(feature = "room")]
             Self::Nullable(number) => (Box::new(number), Type::INT8),
             #[cfg(feature = "room")]
             Self::Nullables(numbers) => (Box::new(numbers), Type::INT8_ARRAY),
@@ -97,6 +95,7 @@ values! {
     Duration, time => Self::Number(time.as_millis().clamp(1, i32::MAX as u128) as i64);
     Position, position => Self::Number(position.get());
     Id, id => Self::Number(id.get());
+    Option<Branch>, branch => Self::Nullable(branch.map(|branch| branch.get().cast_signed()));
     &Name, name => Self::Text(Some(name.as_str().to_owned()));
     Option<&Name>, name => Self::Text(name.map(|name| name.as_str().to_owned()));
     String, text => Self::Text(Some(text));
@@ -154,7 +153,6 @@ columns! {
     String, text: String => text;
     Vec<u8>, bytes: Vec<u8> => bytes;
     Name, text: &str => text.parse()?;
-    Vec<Attempt>, numbers: Vec<i64> => numbers.into_iter().map(|number| Attempt::new(number.cast_unsigned())).collect();
     Position, number: i64 => Position::new(number);
     Id, number: i64 => id(number)?;
     IdSet, numbers: Vec<i64> => numbers.into_iter().map(|number| id(number).map(Span::from)).collect::<Result<_>>()?;
@@ -167,42 +165,9 @@ macro_rules! counters {
     };
 }
 
-counters!(Attempt, Epoch, History, Incarnation, Millis, Term);
+counters!(Attempt, Berth, Branch, Epoch, History, Incarnation, Mark, Millis, Term, Told);
 
 pub fn id(number: i64) -> Result<Id> {
     Id::new(number).ok_or_else(|| Error::store("it has an ID of zero"))
 }
 
-/// What the SQL's own codes, and a few of PostgreSQL's, mean to a caller.
-pub fn meaning_of(code: &str, message: &str) -> Option<Error> {
-    Some(match code {
-        "PL001" => Error::Unsuitable(message.to_owned()),
-        "PL002" => Error::Invalid(message.to_owned()),
-        "PL003" => Error::CursorLost(message.parse().ok()?),
-        "PL004" => Error::Evicted,
-        "PL005" => Error::NoSuchRoom(message.parse().ok()?),
-        "PL006" => Error::Unavailable(message.to_owned()),
-        "42501" => Error::Unsuitable(format!("{message}; docs/operations.md lists what the role needs")),
-        "42602" => {
-            Error::Invalid(format!("{message}; write a name as in SQL, in double quotes if it needs them"))
-        }
-        "25006" => super::schema::is_standby(),
-        "2200H" => Error::Exhausted,
-        _ => return None,
-    })
-}
-
-impl From<tokio_postgres::Error> for Error {
-    fn from(error: tokio_postgres::Error) -> Self {
-        let refusal = error
-            .as_db_error()
-            .filter(|cause| cause.parsed_severity() == Some(tokio_postgres::error::Severity::Error));
-        match refusal.map(|cause| (cause.code().code(), cause.message())) {
-            // While the WAL is written a full disk is a PANIC, so this one came before the commit.
-            Some(("53100", _)) => Self::DiskFull,
-            other => other
-                .and_then(|(code, message)| meaning_of(code, message))
-                .unwrap_or_else(|| Self::store(error)),
-        }
-    }
-}

@@ -14,7 +14,7 @@ pub async fn survey(connections: &Connections) -> Result<Vec<Survey>> {
     let statements = [
         statement!(
             "SELECT key, name, left(source::text, 60), roster::text, trimmed,
-                    plimsoll.value_if_readable(sequence, sign)
+                    plimsoll.value_if_readable(sequence, sign), plimsoll.problem_of(streams)
              FROM plimsoll.streams JOIN plimsoll.rosters USING (key) JOIN plimsoll.progress ON stream = key ORDER BY name"
         ),
         statement!(
@@ -27,7 +27,7 @@ pub async fn survey(connections: &Connections) -> Result<Vec<Survey>> {
              FROM plimsoll.bookmarks b ORDER BY name"
         ),
     ];
-    let [streams, open_writes, bookmarks] = connections.run_all(Lane::Data, statements).await?.rows;
+    let [streams, open_writes, bookmarks] = connections.run_all(Lane::Data, statements).await?;
 
     let (mut holds, mut cursors) = (HashMap::<i64, Vec<_>>::new(), HashMap::<i64, Vec<_>>::new());
     for row in open_writes {
@@ -47,6 +47,7 @@ pub async fn survey(connections: &Connections) -> Result<Vec<Survey>> {
         roster.seen = roster.seen.max(row.nullable(5)?.unwrap_or(Position::BEGINNING));
         Ok(Survey {
             table: row.nullable(2)?,
+            problem: row.nullable(6)?,
             holds: holds.remove(&key).unwrap_or_default(),
             cursors: cursors.remove(&key).unwrap_or_default(),
             ..Survey::new(row.column(1)?, roster, row.column(4)?, now)

@@ -1,6 +1,6 @@
 //! All that plimsoll needs of a user's driver: running one statement in their transaction.
 
-use super::statement::meaning_of;
+use super::errors::meaning_of;
 use crate::{BoxError, Error, Result};
 
 /// An open transaction of yours on the store's database: a `tokio_postgres::Transaction`, or with the `sqlx`
@@ -45,13 +45,13 @@ impl sealed::Ask for sqlx::Transaction<'_, sqlx::Postgres> {
     }
 }
 
-/// The driver's own error stays the source, for callers that look into it.
 fn explain(refusal: Option<(String, String)>, error: BoxError) -> Error {
     match refusal {
         Some((code, _)) if code.starts_with("40") => Error::Conflict(error),
         Some((code, _)) if code == "3F000" => {
             Error::Invalid("the transaction is in another database than the stream".into())
         }
-        other => other.and_then(|(code, message)| meaning_of(&code, &message)).unwrap_or(Error::Store(error)),
+        Some((code, message)) => meaning_of(&code, &message, error),
+        None => Error::Store(error),
     }
 }

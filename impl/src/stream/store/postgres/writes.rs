@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use plimsoll_spec::stream::{Grant, Ticket};
+use plimsoll_spec::stream::{Berth, Grant, Id, IdSet, Look, Mark, Memory, Millis, News, Position, Ticket};
 use tokio_postgres::Row;
 
 use super::Stream;
 use super::connections::{Connections, Lane};
+use super::history::{Elsewhere, Use, news_of};
 use super::statement::{Columns, Value, statement};
 use crate::store::{Append, Appended, Outcome};
 use crate::stream::batcher::Batcher;
@@ -16,99 +17,120 @@ use crate::{Error, Result};
 const SETTLE_PAUSES_MS: [u64; 16] = [1, 1, 2, 2, 4, 8, 16, 32, 50, 50, 100, 100, 100, 150, 200, 200];
 
 /// Each takes an entry in the server's lock table.
-pub const MOST_SETTLED_AT_ONCE: usize = 256;
+const MOST_SETTLED_AT_ONCE: usize = 256;
 
 pub struct Writes {
     connections: Connections,
-    /// `None` while the write's transaction is running.
-    settling: Batcher<(i64, Ticket), Option<Outcome>>,
+    settling: Batcher<(i64, Berth, Ticket), Row>,
 }
 
 impl Writes {
     pub fn new(connections: Connections) -> Self {
         let shared = connections.clone();
-        Self {
-            connections,
-            settling: Batcher::new(
-                |_| 1,
-                MOST_SETTLED_AT_ONCE,
-                move |tickets| settle_all(shared.clone(), tickets),
-            ),
-        }
+        let settle = move |tickets| settle_all(shared.clone(), tickets);
+        Self { connections, settling: Batcher::new(|_| 1, MOST_SETTLED_AT_ONCE, settle) }
     }
 
     pub async fn reserve(&self, stream: &Stream, ticket: Ticket, count: u32) -> Result<Grant> {
-        let reserve = statement!(
-            "SELECT ids, epoch FROM plimsoll.take($1, $2, $3, $4::integer, NULL, NULL, true)",
-            stream.key,
-            ticket.incarnation,
-            ticket.attempt,
-            count
-        );
-        grant(&self.connections.one(Lane::Data, reserve).await?)
+        let reserve = |memory: Memory| async move {
+            let reserve = statement!(
+                "SELECT ids, epoch, plimsoll.mark(), plimsoll.fault($1)
+                 FROM plimsoll.take('reserve', $1, $2, $3, $4, $5, $6::integer, NULL, NULL)",
+                stream.key,
+                memory.berth(),
+                ticket.incarnation,
+                ticket.attempt,
+                memory.told().seen,
+                count
+            );
+            let look = stream.knowledge.look();
+            stream.granted(memory.berth(), look, &self.connections.one(Lane::Data, reserve).await?)
+        };
+        stream.ask(&self.connections, Use::Write, reserve).await
     }
 
     pub async fn append(&self, stream: &Stream, ticket: Ticket, append: Append) -> Result<Appended> {
         if let Some(table) = &stream.table {
             return Err(crate::Table::has_no_log(&stream.name, table));
         }
-        let (idempotency_key, digest) = append.idempotency_key.unzip();
-        let append = statement!(
-            "SELECT * FROM plimsoll.append($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-            stream.key,
-            ticket.incarnation,
-            ticket.attempt,
-            append.reserved.as_ref().map(|grant| &grant.ids),
-            append.entries,
-            append.ordering_key.as_ref(),
-            idempotency_key.as_ref(),
-            digest,
-            self.connections.patience(Lane::Data)
-        );
-        let row = self.connections.write(append).await?;
-        Ok(match row.nullable(2)? {
-            Some(incarnation) => {
-                Appended::Before { incarnation, ids: row.column(0)?, digest: row.column(3)? }
+        let ((idempotency_key, digest), append) = (append.idempotency_key.clone().unzip(), &append);
+        let send = |memory: Memory| {
+            let append = statement!(
+                "SELECT ids, epoch, plimsoll.mark(), NULL, earlier_writer, earlier_digest
+                 FROM plimsoll.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+                stream.key,
+                memory.berth(),
+                ticket.incarnation,
+                ticket.attempt,
+                memory.told().seen,
+                append.reserved.as_ref().map(|grant| &grant.ids),
+                append.entries.clone(),
+                append.ordering_key.as_ref(),
+                idempotency_key.as_ref(),
+                digest.clone(),
+                Millis::from(append.key_lifetime),
+                self.connections.patience(Lane::Data)
+            );
+            async move {
+                let (look, row) = (stream.knowledge.look(), self.connections.write(append).await?);
+                let Some(incarnation) = row.nullable(4)? else {
+                    return stream.granted(memory.berth(), look, &row).map(Appended::Now);
+                };
+                let ids: IdSet = row.column(0)?;
+                stream.believe(memory.berth(), news_of(last_of(&ids), row.column(2)?))?;
+                Ok(Appended::Before { incarnation, ids, digest: row.column(5)? })
             }
-            None => Appended::Now(grant(&row)?),
-        })
+        };
+        stream.ask(&self.connections, Use::Write, send).await
     }
 
+    /// Asks again while the answer is that the write's transaction is running.
     pub async fn settle(&self, stream: &Stream, ticket: Ticket) -> Result<Outcome> {
-        once_ended(|| self.settling.call((stream.key, ticket))).await
-    }
-}
-
-/// Asks again while the answer is that the write's transaction is running.
-pub async fn once_ended<F: Future<Output = Result<Option<Outcome>>>>(ask: impl Fn() -> F) -> Result<Outcome> {
-    for pause in SETTLE_PAUSES_MS {
-        if let Some(outcome) = ask().await? {
-            return Ok(outcome);
+        let settle = |memory: Memory| async move {
+            let look = stream.knowledge.look();
+            let row = self.settling.call((stream.key, memory.berth(), ticket)).await?;
+            Ok(match row.column::<String>(4)?.as_str() {
+                "elsewhere" => return Err(Elsewhere.into()),
+                "committed" => Some(Outcome::Committed(stream.granted(memory.berth(), look, &row)?)),
+                "aborted" => Some(Outcome::Aborted),
+                "forgotten" => Some(Outcome::Forgotten),
+                _ => None,
+            })
+        };
+        for pause in SETTLE_PAUSES_MS {
+            if let Some(outcome) = stream.ask(&self.connections, Use::Read, settle).await? {
+                return Ok(outcome);
+            }
+            tokio::time::sleep(Duration::from_millis(pause)).await;
         }
-        tokio::time::sleep(Duration::from_millis(pause)).await;
+        Err(Error::store("the write's transaction is still running"))
     }
-    Err(Error::store("the write's transaction is still running"))
 }
 
-async fn settle_all(connections: Connections, tickets: Vec<(i64, Ticket)>) -> Result<Vec<Option<Outcome>>> {
-    let column = |pick: fn(&(i64, Ticket)) -> Value| tickets.iter().map(pick).collect::<Value>();
+impl Stream {
+    /// Takes in a row that begins with IDs, an epoch, a mark and the fault of the stream's table.
+    pub fn granted(&self, berth: Berth, look: Look, row: &Row) -> Result<Grant> {
+        let grant = Grant::new(row.nullable(0)?.ok_or(Error::Evicted)?, row.column(1)?);
+        let news = News { mark: row.column::<Mark>(2)?, seen: last_of(&grant.ids), epoch: grant.epoch };
+        // The write has run, so even a refusal must not pass for its failure.
+        self.believe(berth, news).map_err(|error| if error.is_final() { error.in_doubt() } else { error })?;
+        self.knowledge.report(look, row.nullable(3)?);
+        Ok(grant)
+    }
+}
+
+fn last_of(ids: &IdSet) -> Position {
+    ids.last().map_or(Position::BEGINNING, Id::position)
+}
+
+async fn settle_all(connections: Connections, tickets: Vec<(i64, Berth, Ticket)>) -> Result<Vec<Row>> {
+    let column = |pick: fn(&(i64, Berth, Ticket)) -> Value| tickets.iter().map(pick).collect::<Value>();
     let settle = statement!(
-        "SELECT ids, epoch, outcome FROM plimsoll.settle($1, $2, $3)",
-        column(|&(key, _)| key.into()),
-        column(|(_, ticket)| ticket.incarnation.into()),
-        column(|(_, ticket)| ticket.attempt.into())
+        "SELECT ids, epoch, mark, fault, outcome FROM plimsoll.settle($1, $2, $3, $4)",
+        column(|&(key, ..)| key.into()),
+        column(|&(_, berth, _)| berth.into()),
+        column(|(.., ticket)| ticket.incarnation.into()),
+        column(|(.., ticket)| ticket.attempt.into())
     );
-    let outcome = |row: &Row| {
-        Ok(match row.column::<String>(2)?.as_str() {
-            "committed" => Some(Outcome::Committed(grant(row)?)),
-            "aborted" => Some(Outcome::Aborted),
-            "forgotten" => Some(Outcome::Forgotten),
-            _ => None,
-        })
-    };
-    connections.run(Lane::Upkeep, settle).await?.iter().map(outcome).collect()
-}
-
-fn grant(row: &Row) -> Result<Grant> {
-    Ok(Grant::new(row.nullable(0)?.ok_or(Error::Evicted)?, row.column(1)?))
+    connections.run(Lane::Upkeep, settle).await
 }

@@ -25,6 +25,7 @@ const READ_CONNECTIONS: u32 = 8;
 const USER_QUERIES: usize = 6;
 /// SQLite's own busy handler backs off to 100 ms, and then starves beside a busy process.
 const LOCK_RETRY: Duration = Duration::from_micros(500);
+const CHECKPOINTS: usize = 10;
 
 #[derive(Debug)]
 pub struct Connections {
@@ -87,9 +88,19 @@ impl Connections {
         let (reply, result) = oneshot::channel();
         let (asked, readers) = (Instant::now(), self.readers.clone());
         let job = move |writer: &mut WriteConnection| {
-            let work =
-                |connection: &Connection| readers.file.check(connection).and_then(|()| work(connection));
-            let result = writer.transact(asked, || reply.is_closed(), work);
+            let work = |connection: &Connection| {
+                readers.file.check(connection)?;
+                let value = work(connection)?;
+                connection.prepare_cached("UPDATE plimsoll_schema SET commits = commits + 1")?.execute([])?;
+                Ok(value)
+            };
+            let result = writer.transact(asked, || reply.is_closed(), work).map(|result| {
+                // The commit may have gone to a file that was deleted a moment before.
+                result.and_then(|value| readers.file.is_whole(&writer.connection).map(|()| value).map_err(Error::in_doubt))
+            });
+            if !matches!(result, Ok(Ok(_))) && readers.file.has_only_lost_its_wal() {
+                writer.checkpoint();
+            }
             _ = reply.send(result);
         };
         self.writes.send(Some(Box::new(job))).await.map_err(|_| Error::Closed("store"))?;
@@ -116,10 +127,28 @@ impl Connections {
             drop(permit);
             result
         };
-        tokio::task::spawn_blocking(read).await.unwrap_or_else(|failure| match failure.try_into_panic() {
+        let result = tokio::task::spawn_blocking(read).await.unwrap_or_else(|failure| match failure.try_into_panic() {
             Ok(panic) => resume_unwind(panic),
             Err(_) => Err(Error::Closed("runtime")),
-        })
+        });
+        if result.is_err() && self.readers.file.has_only_lost_its_wal() {
+            self.checkpoint().await;
+        }
+        result
+    }
+
+    /// Brings the database file up to date, as far as readers allow. A backup that is copied over it then shows as older.
+    pub async fn checkpoint(&self) {
+        let ((done, has_ended), readers) = (oneshot::channel::<()>(), self.readers.clone());
+        let job = move |writer: &mut WriteConnection| {
+            if readers.file.is_whole(&writer.connection).is_ok() || readers.file.has_only_lost_its_wal() {
+                writer.checkpoint();
+                _ = readers.file.is_whole(&writer.connection);
+            }
+            drop(done);
+        };
+        _ = self.writes.send(Some(Box::new(job))).await;
+        _ = has_ended.await;
     }
 
     /// Like [`read`](Self::read), for work that may take long.
@@ -139,6 +168,11 @@ impl Connections {
     pub fn is_file_of(&self, connection: &Connection) -> bool {
         let theirs = connection.path().and_then(|path| Path::new(path).canonicalize().ok());
         theirs.is_some() && theirs == self.readers.file.path.canonicalize().ok()
+    }
+
+    /// For a user's transaction on the store's file. It blocks.
+    pub fn check(&self, transaction: &Connection) -> Result<()> {
+        self.readers.file.check(transaction)
     }
 
     pub async fn close(&self) {
@@ -171,7 +205,10 @@ fn open(path: &Path, options: &SqliteOptions) -> Result<(WriteConnection, Arc<Re
     let mut writer = WriteConnection::new(connection, lock_timeout)?;
     if is_behind {
         writer.transact(started, || false, schema::migrate).unwrap_or_else(|panic| resume_unwind(panic))?;
+        writer.checkpoint();
     }
+    // This also makes sure that the `-wal` and `-shm` are there.
+    when_unlocked(started, lock_timeout, || false, || schema::is_behind(&writer.connection))?;
     let permits = Arc::new(Semaphore::new(READ_CONNECTIONS as usize));
     Ok((
         writer,
@@ -228,8 +265,24 @@ impl WriteConnection {
         committed.map(drop).map_err(|error| match codes(&error) {
             // The index grows after the commit is in the WAL, where recovery could still find it.
             Some((_, SQLITE_IOERR_SHMSIZE)) => Error::store("the disk filled up during COMMIT"),
-            _ => error.into(),
+            // Only a deferred constraint shows that nothing was written.
+            Some((ErrorCode::ConstraintViolation, _)) => error.into(),
+            _ => match Error::from(error) {
+                error @ Error::Rejected(_) => error.in_doubt(),
+                error => error,
+            },
         })
+    }
+
+    /// A reader that is under way keeps a checkpoint from the latest commits, but most end within a moment.
+    fn checkpoint(&self) {
+        let is_done = |row: &rusqlite::Row| Ok(!row.get::<_, bool>(0)? && row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
+        for _ in 0..CHECKPOINTS {
+            if self.connection.query_one("PRAGMA wal_checkpoint(PASSIVE)", [], is_done) != Ok(false) {
+                return;
+            }
+            std::thread::sleep(LOCK_RETRY);
+        }
     }
 
     fn run(&self, statement: &str) -> Result<()> {
@@ -241,7 +294,8 @@ impl Readers {
     fn connect(&self) -> Result<Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(&self.file.path, flags)
-            .map_err(|error| self.file.is_there().err().unwrap_or(error.into()))?;
+            // It has been opened before, so the process may only have run out of descriptors.
+            .map_err(|error| self.file.is_there().err().unwrap_or(Error::store(error)))?;
         connection.busy_timeout(self.lock_timeout.min(Duration::from_secs(3600)))?;
         Ok(connection)
     }
@@ -279,7 +333,16 @@ impl From<rusqlite::Error> for Error {
             Some((ErrorCode::DiskFull, _) | (_, SQLITE_IOERR_SHMSIZE)) => Self::DiskFull,
             Some((_, SQLITE_CONSTRAINT_COMMITHOOK)) => ended_early(),
             Some((ErrorCode::DatabaseBusy, _)) => Self::Locked(Duration::ZERO),
-            _ => Self::store(error),
+            Some((
+                ErrorCode::SystemIoFailure
+                | ErrorCode::DatabaseLocked
+                | ErrorCode::OutOfMemory
+                | ErrorCode::OperationInterrupted
+                | ErrorCode::FileLockingProtocolFailed
+                | ErrorCode::SchemaChanged,
+                _,
+            )) => Self::store(error),
+            _ => Self::Rejected(error.into()),
         }
     }
 }

@@ -3,15 +3,14 @@
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Bookmark, Id, Move, Position, Term};
 
-use super::{Sqlite, sql};
+use super::Sqlite;
 use crate::store::{CursorState, CursorStore, Oldest};
 use crate::{Parked, Result};
 
 impl CursorStore for Sqlite {
     async fn cursor(&self, stream: &Name, cursor: &Name) -> Result<CursorState> {
         let cursor = cursor.clone();
-        self.read(stream, move |row| Ok(CursorState::new(row.cursor(&cursor)?, row.trimmed, sql::now())))
-            .await
+        self.read(stream, move |row| row.cursor_state(&cursor)).await
     }
 
     async fn replace_cursor(
@@ -56,5 +55,9 @@ impl CursorStore for Sqlite {
 
     async fn trim(&self, stream: &Name, through: Id, force: bool) -> Result<Option<u64>> {
         self.write(stream, move |row| row.trim(through, force)).await
+    }
+
+    async fn forget_keys(&self, stream: &Name, limit: u32) -> Result<u64> {
+        self.write(stream, move |row| row.forget_keys(limit)).await
     }
 }

@@ -10,22 +10,26 @@ mod cursors;
 mod file;
 mod own_tables;
 mod schema;
+mod seals;
 #[cfg(feature = "room")]
 mod script;
 mod sql;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Change, Grant, Incarnation, Millis, Page, Position, Roster, Ticket, Watermark};
+use plimsoll_spec::stream::{Announcement, Change, Grant, Incarnation, Look, Millis, Page, Position, Roster, Ticket, Token};
 
 use self::connections::Connections;
 use self::sql::StreamRow;
-use super::marks::Marks;
+use self::seals::Secret;
+use super::knowledge::{Knowledge, Past};
 use super::{Append, Appended, Fetched, Limit, Outcome, Store, Survey};
-use crate::{Plimsoll, Result};
+use crate::{Error, Plimsoll, Result};
 
 /// Opens the SQLite store at `path` with the default settings, and creates it if there is no such file.
 pub async fn open(path: impl AsRef<Path>) -> Result<Plimsoll<Sqlite>> {
@@ -39,7 +43,22 @@ pub async fn open(path: impl AsRef<Path>) -> Result<Plimsoll<Sqlite>> {
 #[derive(Clone, Debug)]
 pub struct Sqlite {
     connections: Arc<Connections>,
-    marks: Arc<Marks>,
+    streams: Arc<Mutex<HashMap<Name, Arc<Stream>>>>,
+    secret: Secret,
+}
+
+/// What a handle keeps of a stream.
+#[derive(Debug, Default)]
+struct Stream {
+    knowledge: Knowledge,
+    /// How often the file's schema had changed when this handle last forked the history.
+    forked_at: Mutex<Option<i64>>,
+}
+
+/// What a transaction has shown of a stream.
+struct Shown {
+    past: Past,
+    fault: Option<String>,
 }
 
 /// How to open a [`Sqlite`] store.
@@ -87,7 +106,8 @@ impl SqliteOptions {
     /// Opens the store at `path`.
     pub async fn open(self, path: impl AsRef<Path>) -> Result<Sqlite> {
         let path: PathBuf = path.as_ref().into();
-        Ok(Sqlite { connections: Arc::new(Connections::open(path, self).await?), marks: Arc::default() })
+        let connections = Arc::new(Connections::open(path, self).await?);
+        Ok(Sqlite { connections, streams: Arc::default(), secret: Secret::new()? })
     }
 }
 
@@ -110,9 +130,21 @@ impl Sqlite {
         stream: &Name,
         work: impl FnOnce(&mut StreamRow) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (name, work) = (stream.clone(), self.watched(stream, work));
-        let done = self.connections.write(move |connection| StreamRow::update(connection, &name, work));
-        Ok(self.note(stream, done.await?))
+        let (name, stream) = (stream.clone(), self.stream(stream));
+        let (past, look, forked_at) = (stream.knowledge.past()?, stream.knowledge.look(), *stream.forked_at.lock());
+        let write = self.connections.write(move |connection| {
+            let (mut row, changes) = (StreamRow::load(connection, &name)?, sql::schema_changes(connection)?);
+            let (mut past, history) = (row.follow(past)?, row.roster.history);
+            let (value, has_forked) = row.update(forked_at != Some(changes), work)?;
+            past.watermark.take_if(|_| row.roster.history != history);
+            Ok(((value, has_forked.then_some(changes)), Shown { past: row.follow(Some(past))?, fault: row.fault()? }))
+        });
+        let (value, forked_at) = stream.note(look, write.await)?;
+        if forked_at.is_some() {
+            *stream.forked_at.lock() = forked_at;
+            self.connections.checkpoint().await;
+        }
+        Ok(value)
     }
 
     async fn read<T: Send + 'static>(
@@ -120,27 +152,66 @@ impl Sqlite {
         stream: &Name,
         work: impl FnOnce(&mut StreamRow) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (name, work) = (stream.clone(), self.watched(stream, work));
-        let done = self.connections.read(move |connection| work(&mut StreamRow::load(connection, &name)?));
-        Ok(self.note(stream, done.await?))
+        let (work, look, stream) = self.watched(stream, work)?;
+        stream.note(look, self.connections.read(work).await)
     }
 
-    /// Runs `work` only on a stream that is as far as this handle has seen it by now.
-    fn watched<T, W: FnOnce(&mut StreamRow) -> Result<T>>(
+    /// Like [`read`](Self::read), for work that may take long.
+    async fn query<T: Send + 'static>(
         &self,
         stream: &Name,
-        work: W,
-    ) -> impl FnOnce(&mut StreamRow) -> Result<(T, Watermark)> + use<T, W> {
-        let mark = self.marks.of(stream);
-        move |row| {
-            mark.map_or(Ok(()), |mark| mark.check(&row.roster))?;
-            Ok((work(row)?, Watermark::of(&row.roster)))
-        }
+        work: impl FnOnce(&mut StreamRow) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (work, look, stream) = self.watched(stream, work)?;
+        stream.note(look, self.connections.query(work).await)
     }
 
-    fn note<T>(&self, stream: &Name, (value, mark): (T, Watermark)) -> T {
-        self.marks.raise(stream, mark);
-        value
+    /// Runs `work` only on a stream that has all that this handle was told by now.
+    #[expect(clippy::type_complexity)]
+    fn watched<T, W: FnOnce(&mut StreamRow) -> Result<T>>(
+        &self,
+        name: &Name,
+        work: W,
+    ) -> Result<(impl FnOnce(&rusqlite::Connection) -> Result<(T, Shown)> + use<T, W>, Look, Arc<Stream>)> {
+        let (name, stream) = (name.clone(), self.stream(name));
+        let past = stream.knowledge.past()?;
+        let work = move |connection: &rusqlite::Connection| {
+            let mut row = StreamRow::load(connection, &name)?;
+            let shown = Shown { past: row.follow(past)?, fault: row.fault()? };
+            Ok((work(&mut row)?, shown))
+        };
+        Ok((work, stream.knowledge.look(), stream))
+    }
+
+    /// A stream in a user's transaction, unless it lacks something that this handle was told.
+    fn load_in<'a>(&self, transaction: &'a rusqlite::Connection, stream: &Name) -> Result<StreamRow<'a>> {
+        self.lock_in(transaction)?;
+        let row = StreamRow::load(transaction, stream)?;
+        row.follow(self.stream(stream).knowledge.past()?).map(|_| row)
+    }
+
+    fn stream(&self, name: &Name) -> Arc<Stream> {
+        let mut streams = self.streams.lock();
+        streams.get(name).cloned().unwrap_or_else(|| streams.entry(name.clone()).or_default().clone())
+    }
+}
+
+impl Stream {
+    /// Takes in what a transaction has shown, unless a later one has been quicker.
+    fn note<T>(&self, look: Look, result: Result<(T, Shown)>) -> Result<T> {
+        let (value, Shown { past, fault }) = match result {
+            Err(Error::Refused(refusal)) => return self.knowledge.update(|_| Err(refusal)),
+            result => result?,
+        };
+        self.knowledge.report(look, fault);
+        // The transaction has ended, so its answer stands even if another has met a refusal meanwhile.
+        _ = self.knowledge.update(|known| {
+            if known.is_none_or(|known| known.memory.told().mark <= past.memory.told().mark) {
+                *known = Some(past);
+            }
+            Ok(())
+        });
+        Ok(value)
     }
 }
 
@@ -152,7 +223,7 @@ impl Store for Sqlite {
                 .write(move |connection| sql::create_stream(connection, &created, &fresh))
                 .await?;
         }
-        self.read(stream, |row| Ok(row.roster.clone())).await
+        self.read(stream, |row| row.fault()?.map_or(Ok(row.roster.clone()), |fault| Err(Error::Unsuitable(fault)))).await
     }
 
     async fn roster(&self, stream: &Name) -> Result<(Roster, Millis)> {
@@ -160,14 +231,10 @@ impl Store for Sqlite {
     }
 
     async fn change_roster(&self, stream: &Name, change: Change) -> Result<(Incarnation, Roster)> {
-        let begins_history = matches!(change, Change::NewHistory { .. });
-        let apply = move |row: &mut StreamRow| Ok((row.change_roster(&change)?, row.roster.clone()));
-        if !begins_history {
-            return self.write(stream, apply).await;
+        if matches!(change, Change::NewHistory { .. }) {
+            self.stream(stream).knowledge.forget();
         }
-        let name = stream.clone();
-        let changed = self.connections.write(move |connection| StreamRow::update(connection, &name, apply));
-        changed.await.inspect(|_| self.marks.forget(stream))
+        self.write(stream, move |row| Ok((row.change_roster(&change)?, row.roster.clone()))).await
     }
 
     async fn sequence(&self, stream: &Name) -> Result<Position> {
@@ -192,5 +259,30 @@ impl Store for Sqlite {
 
     async fn survey(&self) -> Result<Vec<Survey>> {
         self.connections.read(sql::survey).await
+    }
+
+    fn witness(&self, stream: &Name, token: Token) -> Token {
+        self.stream(stream).knowledge.witness(token)
+    }
+
+    async fn check_token(&self, stream: &Name, token: &Token) -> Result<()> {
+        let (past, token) = (self.stream(stream).knowledge.past()?, token.clone());
+        if past.is_some_and(|past| token.witnesses().all(|witness| past.memory.shares_branch_with(witness))) {
+            return Ok(());
+        }
+        // The inner error is about the token, and says nothing against this handle.
+        self.read(stream, move |row| Ok(row.check_token(&token))).await?
+    }
+
+    fn seal(&self, stream: &Name, announcement: Announcement) -> Option<Announcement> {
+        self.secret.seal(self.stream(stream).knowledge.past().ok()??.memory, announcement)
+    }
+
+    fn unseal(&self, _: &Name, announcement: Announcement) -> Option<Announcement> {
+        self.secret.unseal(announcement)
+    }
+
+    fn fault(&self, stream: &Name) -> Option<Error> {
+        self.stream(stream).knowledge.fault()
     }
 }

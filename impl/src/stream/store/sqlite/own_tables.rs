@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, History, Id, Position, Roster};
 use rusqlite::{Connection, Transaction};
 
 use super::sql::{self, StreamRow};
-use super::{Sqlite, schema};
+use super::Sqlite;
 use crate::ambient::random_number;
 use crate::stream::write::limits::id_count;
 use crate::stream::write::membership::Membership;
@@ -43,16 +44,19 @@ impl Sqlite {
             return Err(unusable("its connection is to another file than the store's"));
         }
         sql::lock(transaction)?;
-        schema::version(transaction).map(drop)
+        self.connections.check(transaction)
     }
 }
 
 impl Plimsoll<Sqlite> {
     /// Makes `stream` the stream of `table`'s rows, old and new. Call it before the stream's first reader or
-    /// writer; calling it at every start is fine. From then on, write the table's rows only through plimsoll.
+    /// writer; calling it at every start is fine. It puts a guard on the table, which rejects a row
+    /// whose ID its transaction did not take from plimsoll.
     pub async fn adopt(&self, stream: &str, table: Table) -> Result<()> {
-        let (stream, fresh) = (stream.parse()?, Roster::new(History::new(random_number()?), Direction::Up));
-        self.store.connections.write(move |connection| sql::adopt(connection, &stream, &table, fresh)).await
+        let (stream, fresh): (Name, _) = (stream.parse()?, Roster::new(History::new(random_number()?), Direction::Up));
+        let name = stream.clone();
+        self.store.connections.write(move |connection| sql::adopt(connection, &name, &table, fresh)).await?;
+        self.store.write(&stream, |row| row.guard().and_then(|()| row.pass_rows())).await
     }
 }
 
@@ -126,14 +130,13 @@ impl Reservation<Sqlite> {
     /// ```
     pub fn enlist(&self, transaction: &Transaction) -> Result<()> {
         let driver = self.membership.driver();
-        driver.store.lock_in(transaction)?;
+        let mut row = driver.store.load_in(transaction, &driver.stream)?;
         // Otherwise a reader could get a row that a power failure then takes back.
         if transaction.pragma_query_value(None, "synchronous", |row| row.get::<_, u8>(0))? < 2 {
             return Err(unusable("its commits are not durable; set PRAGMA synchronous = FULL"));
         }
         let (ticket, reserved) = (self.pending.ticket, self.pending.reserved.clone());
-        let claimed =
-            StreamRow::update(transaction, &driver.stream, |row| row.commit_ids(ticket, reserved, 0));
+        let claimed = row.update(false, |row| row.commit_ids(ticket, reserved, 0));
         claimed.map(drop).map_err(|error| self.membership.explain(error))
     }
 }
@@ -173,8 +176,7 @@ impl Cursor<Sqlite> {
     /// Roll back if this fails.
     pub fn ack_in(&self, transaction: &Connection, batch: &Batch) -> Result<()> {
         let (step, tenure) = (self.move_past(batch)?, &self.tenure);
-        tenure.reader.driver.store.lock_in(transaction)?;
-        let row = StreamRow::load(transaction, &tenure.reader.driver.stream)?;
+        let row = tenure.reader.driver.store.load_in(transaction, &tenure.reader.driver.stream)?;
         if row.move_cursor(&tenure.name, step)? {
             Ok(())
         } else if row.cursor(&tenure.name)?.is_some_and(|stored| stored.term == step.term) {
@@ -191,8 +193,8 @@ impl Reader<Sqlite> {
         &self,
         work: impl FnOnce(&Connection, Position) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T> {
-        let upto = self.upto();
-        self.driver.store.connections.query(move |snapshot| work(snapshot, upto).map_err(Error::Store)).await
+        let (upto, driver) = (self.driver.shown()?, &self.driver);
+        driver.store.query(&driver.stream, move |row| work(row.connection, upto).map_err(Error::RolledBack)).await
     }
 }
 

@@ -10,7 +10,12 @@ use crate::{Error, Result};
 /// Each entry takes the schema from the version of its place to the next. Add entries; never edit one.
 ///
 /// The version has a table of its own, because `user_version` belongs to the application that shares the file.
-const MIGRATIONS: [&str; 3] = [FIRST, TRIMMING_AND_HOLDERS, include_str!("../../../room/sql/tables.sql")];
+const MIGRATIONS: [&str; 4] = [
+    FIRST,
+    TRIMMING_AND_HOLDERS,
+    include_str!("../../../room/sql/tables.sql"),
+    concat!(include_str!("history.sql"), include_str!("../../../room/sql/purged.sql")),
+];
 
 const FIRST: &str = "
     CREATE TABLE plimsoll_schema (version INTEGER NOT NULL) STRICT;
@@ -106,6 +111,8 @@ const TRIMMING_AND_HOLDERS: &str = "
 ";
 
 const VERSION: i64 = MIGRATIONS.len() as i64;
+/// The earliest version whose releases can use this one. Raise it only with a change that they cannot live with.
+const USABLE_FROM: i64 = 4;
 
 /// Whether the file needs [`migrate`]. It refuses a file that must not be touched.
 pub fn inspect(connection: &Connection, path: &Path, options: &SqliteOptions) -> Result<bool> {
@@ -118,7 +125,7 @@ pub fn inspect(connection: &Connection, path: &Path, options: &SqliteOptions) ->
         counts => counts?,
     };
     match (ours, tables) {
-        (true, _) => Ok(version(connection)? < VERSION),
+        (true, _) => is_behind(connection),
         (false, 0) if options.create => Ok(true),
         (false, 0) => Err(not_ours("it is empty")),
         (false, _) if options.share => Ok(true),
@@ -133,19 +140,26 @@ pub fn migrate(connection: &Connection) -> Result<()> {
     // A query, because `table_exists` answers from what this connection saw before it had the lock.
     let is_ours =
         connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'plimsoll_schema'")?.exists([])?;
-    let done = if is_ours { version(connection)? } else { 0 };
+    if is_ours && !is_behind(connection)? {
+        return Ok(());
+    }
+    let done = if is_ours { versions(connection)?.0 } else { 0 };
     for migration in MIGRATIONS.iter().skip(usize::try_from(done).unwrap_or_default()) {
         // The tables of rooms are written once for both stores.
         let ours = migration.replace("plimsoll.", "plimsoll_").replace(r#"COLLATE "C""#, "");
         connection.execute_batch(&ours.replace("/* WITHOUT ROWID */", "WITHOUT ROWID"))?;
     }
-    connection.execute("UPDATE plimsoll_schema SET version = ?", [VERSION])?;
-    Ok(())
+    connection.execute("UPDATE plimsoll_schema SET version = ?, usable_from = ?", [VERSION, USABLE_FROM])?;
+    super::sql::guard_all(connection)
 }
 
 /// Each transaction asks, because a later release may migrate the file while this process has it open.
-pub fn version(connection: &Connection) -> Result<i64> {
-    let found =
-        connection.prepare_cached("SELECT version FROM plimsoll_schema")?.query_one([], |row| row.get(0))?;
-    if found > VERSION { Err(Error::NewerSchema { found, known: VERSION }) } else { Ok(found) }
+pub fn is_behind(connection: &Connection) -> Result<bool> {
+    let (found, usable_from) = versions(connection)?;
+    crate::store::is_behind(found, usable_from, VERSION)
+}
+
+fn versions(connection: &Connection) -> Result<(i64, Option<i64>)> {
+    let mut read = connection.prepare_cached("SELECT * FROM plimsoll_schema")?;
+    Ok(read.query_one([], |row| Ok((row.get("version")?, row.get("usable_from").ok())))?)
 }

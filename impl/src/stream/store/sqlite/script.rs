@@ -18,12 +18,12 @@ impl Scripted for Sqlite {
         qualify(sql)
     }
 
-    async fn read_script(&self, script: Vec<Statement>) -> Result<Answers> {
-        self.connections.query(move |snapshot| run(snapshot, &script, &[])).await
+    async fn read_script(&self, stream: &Name, script: Vec<Statement>) -> Result<Answers> {
+        self.query(stream, move |row| run(row.connection, &script, &[])).await
     }
 
-    async fn write_script(&self, script: Vec<Statement>) -> Result<Answers> {
-        self.connections.write(move |connection| run(connection, &script, &[])).await
+    async fn write_script(&self, stream: &Name, script: Vec<Statement>) -> Result<Answers> {
+        self.write(stream, move |row| run(row.connection, &script, &[])).await
     }
 
     async fn append_script(
@@ -47,7 +47,6 @@ fn qualify(sql: &str) -> String {
 }
 
 fn run(connection: &Connection, script: &[Statement], ids: &[i64]) -> Result<Answers> {
-    super::schema::version(connection)?;
     script.iter().map(|statement| run_one(connection, statement, ids)).collect()
 }
 

@@ -1,17 +1,21 @@
 -- What the server and a sequence must be like. The library turns these codes into its errors:
 --   PL001 the set-up is unsuitable   PL002 the call is invalid   PL003 the cursor has another holder
 --   PL004 the writer was evicted     PL005 the room has gone     PL006 another transaction is in the way
+--   PL007 the stream is in another berth than the caller knows
 
-CREATE FUNCTION plimsoll.refuse(code text, message text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.refuse(code text, message text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     RAISE USING ERRCODE = code, MESSAGE = message;
 END $$;
 
-CREATE FUNCTION plimsoll.now_ms() RETURNS bigint LANGUAGE sql AS
+CREATE OR REPLACE FUNCTION plimsoll.now_ms() RETURNS bigint LANGUAGE sql AS
 $$ SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint $$;
 
+CREATE OR REPLACE FUNCTION plimsoll.keeps_snapshot() RETURNS boolean LANGUAGE sql STABLE AS
+$$ SELECT current_setting('transaction_isolation') IN ('repeatable read', 'serializable') $$;
+
 -- Otherwise a reader could get a row that a crash or a failover then takes back, and its ID would come again.
-CREATE FUNCTION plimsoll.require_durable_commits() RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.require_durable_commits() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('fsync') = 'off' THEN
         PERFORM plimsoll.refuse('PL001', 'commits are not durable, because fsync is off; set fsync = on');
@@ -23,7 +27,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION plimsoll.require_ordered(sequence_ regclass, sign_ integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.require_ordered(sequence_ regclass, sign_ integer) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     problem text;
 BEGIN
@@ -43,7 +47,7 @@ BEGIN
 END $$;
 
 -- The last value handed out. A sequence that is unused since it was made or set shows its next value instead.
-CREATE FUNCTION plimsoll.value_of(sequence_ regclass, sign_ integer) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.value_of(sequence_ regclass, sign_ integer) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     value bigint := pg_sequence_last_value(sequence_);
 BEGIN
@@ -55,7 +59,7 @@ BEGIN
 END $$;
 
 -- For `status`, which must show the other streams even if this sequence is dropped, locked or not to be read.
-CREATE FUNCTION plimsoll.value_if_readable(sequence_ regclass, sign_ integer) RETURNS bigint LANGUAGE plpgsql
+CREATE OR REPLACE FUNCTION plimsoll.value_if_readable(sequence_ regclass, sign_ integer) RETURNS bigint LANGUAGE plpgsql
 SET lock_timeout = '200ms' AS $$
 BEGIN
     RETURN plimsoll.value_of(sequence_, sign_);
@@ -63,7 +67,7 @@ EXCEPTION WHEN OTHERS THEN
     RETURN NULL;
 END $$;
 
-CREATE FUNCTION plimsoll.require_beyond(sequence_ regclass, sign_ integer, id bigint, what text) RETURNS void
+CREATE OR REPLACE FUNCTION plimsoll.require_beyond(sequence_ regclass, sign_ integer, id bigint, what text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     IF plimsoll.value_of(sequence_, sign_)::numeric * sign_ < id::numeric * sign_ THEN
@@ -73,7 +77,7 @@ BEGIN
 END $$;
 
 -- The rule of pg_terminate_backend.
-CREATE FUNCTION plimsoll.require_may_end(evictor text, holder text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.require_may_end(evictor text, holder text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (
         SELECT FROM pg_roles e, pg_roles h WHERE e.rolname = evictor AND h.rolname = holder AND NOT (
@@ -87,19 +91,12 @@ BEGIN
     END IF;
 END $$;
 
--- Sent behind each of the library's statements, so that no answer of a changed server is believed.
-CREATE FUNCTION plimsoll.server_state(
-    OUT version bigint, OUT tables bigint, OUT run bigint, OUT timeline bigint,
-    OUT flushed bigint, OUT recovered_to bigint, OUT has_synchronous_standby boolean
-) LANGUAGE plpgsql AS $$
+-- Sent behind each of the library's statements, so that no answer of a standby or of an unknown schema is believed.
+-- Every release calls it, so its columns never change.
+CREATE OR REPLACE FUNCTION plimsoll.server_state(OUT version bigint, OUT usable_from bigint) LANGUAGE plpgsql AS $$
 BEGIN
     IF pg_is_in_recovery() THEN
         RAISE read_only_sql_transaction;
     END IF;
-    SELECT v.version, v.tableoid INTO version, tables FROM plimsoll.version v;
-    run := date_part('epoch', pg_postmaster_start_time()) * 1e6;
-    timeline := ('x' || left(pg_walfile_name(pg_current_wal_flush_lsn()), 8))::bit(32)::bigint;
-    flushed := pg_current_wal_flush_lsn() - '0/0';
-    recovered_to := pg_last_wal_replay_lsn() - '0/0';
-    has_synchronous_standby := current_setting('synchronous_standby_names') <> '';
+    SELECT v.version, v.usable_from INTO version, usable_from FROM plimsoll.version v;
 END $$;

@@ -6,25 +6,25 @@
 --   trimming           key                          an idempotency key hashtextextended(name, key # 1)
 --   an open ID, only to show in `status`: ~key # abs(id)
 
-CREATE VIEW plimsoll.advisory_locks AS
+CREATE OR REPLACE VIEW plimsoll.advisory_locks AS
 SELECT classid::bigint << 32 | objid::bigint AS lock, mode = 'ShareLock' AS shared, pid, virtualtransaction
 FROM pg_locks
 WHERE locktype = 'advisory' AND objsubid = 1 AND granted
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
 
-CREATE FUNCTION plimsoll.prepared_name(virtualtransaction_ text) RETURNS text LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.prepared_name(virtualtransaction_ text) RETURNS text LANGUAGE sql AS $$
     SELECT gid FROM pg_locks JOIN pg_prepared_xacts ON transaction = transactionid
     WHERE virtualtransaction = virtualtransaction_ AND pid IS NULL LIMIT 1
 $$;
 
-CREATE FUNCTION plimsoll.end_backends(fence bigint, transactions text[]) RETURNS void LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.end_backends(fence bigint, transactions text[]) RETURNS void LANGUAGE sql AS $$
     SELECT count(pg_terminate_backend(pid)) FROM plimsoll.advisory_locks
     WHERE lock = fence AND shared AND virtualtransaction = ANY (transactions)
 $$;
 
 -- Returns once no transaction inside the fence can commit, and keeps new ones out until this one ends.
 -- Ending a backend does not roll back a COMMIT that has begun, so only getting the lock counts.
-CREATE FUNCTION plimsoll.close_fence(fence bigint, patience_ms integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.close_fence(fence bigint, patience_ms integer) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     holders text[];
     prepared text;

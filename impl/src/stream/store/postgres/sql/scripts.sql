@@ -1,23 +1,23 @@
 -- What scripts need. A script is a few statements in one transaction, sent at once.
 
 -- Scripts name their rows by key, so statistics that are out of date must not lead to a scan.
-CREATE FUNCTION plimsoll.begin_script() RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.begin_script() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('lock_timeout', '200ms', true), set_config('idle_in_transaction_session_timeout', '2s', true),
             set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
             set_config('jit', 'off', true), set_config('row_security', 'off', true);
 END $$;
 
-CREATE FUNCTION plimsoll.require_row() RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.require_row() RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM plimsoll.refuse('40001', 'what it was built on has changed');
 END $$;
 
-CREATE FUNCTION plimsoll.take_for_script(
-    key_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, OUT ids bigint[], OUT epoch bigint
+CREATE OR REPLACE FUNCTION plimsoll.take_for_script(
+    key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, OUT ids bigint[], OUT epoch bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    taken record := plimsoll.take(key_, incarnation_, attempt_, count_, NULL, NULL, false);
+    taken record := plimsoll.take('commit', key_, berth_, incarnation_, attempt_, 0, count_, NULL, NULL);
 BEGIN
     ids := taken.ids;
     epoch := taken.epoch;

@@ -1,19 +1,19 @@
 -- Creating a stream, over the log or over a user's table.
 
 -- A stream's rows, as the FROM of a query with the columns id and at.
-CREATE FUNCTION plimsoll.rows_of(s plimsoll.streams) RETURNS text LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.rows_of(s plimsoll.streams) RETURNS text LANGUAGE sql AS $$
     SELECT CASE WHEN s.source IS NULL THEN format('(SELECT id, at FROM plimsoll.log WHERE stream = %s) r', s.key)
         ELSE format('(SELECT %I AS id, %s::timestamptz AS at FROM %s) r',
                     s.id_column, coalesce(quote_ident(s.time_column), 'NULL'), s.source) END
 $$;
 
-CREATE FUNCTION plimsoll.require_sound_table(s plimsoll.streams) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.require_sound_table(s plimsoll.streams) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     kind "char" := (SELECT relkind FROM pg_class WHERE oid = s.source);
     unlogged regclass := (SELECT min(oid) FROM pg_class WHERE relpersistence <> 'p'
                           AND (oid = s.source OR oid IN (SELECT relid FROM pg_partition_tree(s.source))));
     problem text := CASE
-        WHEN kind IS NULL THEN format('the table of stream %1$L was dropped; run SELECT plimsoll.drop_stream(%1$L)', s.name)
+        WHEN kind IS NULL THEN plimsoll.fault_of(s)
         WHEN unlogged IS NOT NULL
             THEN format('table %1$s is not logged, so a crash would empty it; run ALTER TABLE %1$s SET LOGGED', unlogged)
         WHEN kind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = s.source)
@@ -32,10 +32,11 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION plimsoll.require_sound(s plimsoll.streams) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.require_sound(s plimsoll.streams) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     first_id bigint;
     last_id bigint;
+    reach bigint;
     source text := coalesce('table ' || s.source, 'its log');
 BEGIN
     IF s.source IS NOT NULL THEN
@@ -48,17 +49,37 @@ BEGIN
         PERFORM plimsoll.refuse('PL001', format('%s has ID %s, which no reader would get; '
             'a stream''s IDs move away from zero, so renumber that row', source, first_id));
     END IF;
-    PERFORM plimsoll.require_beyond(s.sequence, s.sign, coalesce(last_id, 0), source);
+    reach := plimsoll.reach(s.key);
+    PERFORM plimsoll.require_beyond(s.sequence, s.sign, greatest(abs(last_id), reach) * s.sign,
+                                    CASE WHEN abs(last_id) >= reach THEN source ELSE 'its stream' END);
+END $$;
+
+-- For `status`: what keeps a stream from working, as far as its role can see.
+CREATE OR REPLACE FUNCTION plimsoll.problem_of(s plimsoll.streams) RETURNS text LANGUAGE plpgsql
+SET lock_timeout = '200ms' AS $$
+DECLARE
+    fault text := plimsoll.fault_of(s);
+BEGIN
+    IF fault IS NULL THEN
+        PERFORM plimsoll.require_ordered(s.sequence, s.sign);
+        PERFORM plimsoll.require_beyond(s.sequence, s.sign, plimsoll.reach(s.key) * s.sign, 'its stream');
+    END IF;
+    RETURN fault;
+EXCEPTION
+    WHEN SQLSTATE 'PL001' THEN RETURN SQLERRM;
+    WHEN insufficient_privilege OR lock_not_available THEN RETURN NULL;
 END $$;
 
 -- `s` lacks its key, and its sequence if it is to get a new one.
-CREATE FUNCTION plimsoll.create_stream(s plimsoll.streams, seen bigint, members jsonb) RETURNS void
+CREATE OR REPLACE FUNCTION plimsoll.create_stream(s plimsoll.streams, seen bigint, members jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     start bigint;
 BEGIN
     s.key := hashtextextended(gen_random_uuid()::text, 0) & 9223372036854775807;
     s.guarded := false;
+    s.branch := 0;
+    s.place := '';
     IF s.sequence IS NULL THEN
         EXECUTE format('SELECT greatest(max(id), 1) + 1 FROM %s', plimsoll.rows_of(s)) INTO start;
         EXECUTE format('CREATE SEQUENCE plimsoll.ids_%s INCREMENT %s START %s', to_hex(s.key), s.sign, start * s.sign);
@@ -69,11 +90,12 @@ BEGIN
     PERFORM plimsoll.require_sound(s);
     INSERT INTO plimsoll.streams SELECT s.*;
     INSERT INTO plimsoll.progress VALUES (s.key, seen);
+    PERFORM plimsoll.begin_branch(s.key);
     PERFORM plimsoll.add_member(s.key, member) FROM jsonb_array_elements(members) member;
 END $$;
 
 -- Finding a stream only reads.
-CREATE FUNCTION plimsoll.open_stream(name_ text, history_ bigint, sign_ integer, seen bigint) RETURNS void
+CREATE OR REPLACE FUNCTION plimsoll.open_stream(name_ text, history_ bigint, sign_ integer, seen bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     s plimsoll.streams;
@@ -83,35 +105,30 @@ BEGIN
     END IF;
     SELECT * INTO s FROM plimsoll.streams WHERE name = name_;
     IF NOT FOUND THEN
-        s := ROW (NULL, name_, history_, sign_, NULL, 0, NULL, NULL, NULL, NULL);
+        SELECT name_, history_, sign_, 0 INTO s.name, s.history, s.sign, s.epoch;
         PERFORM plimsoll.create_stream(s, seen, '[]');
         RETURN;
     END IF;
     PERFORM plimsoll.require_sound(s);
-    IF s.guarded AND NOT plimsoll.has_guard(s.source) THEN
-        PERFORM plimsoll.refuse('PL001', format('the guard of table %s was dropped or disabled; adopt the table again',
-            s.source));
-    END IF;
+    PERFORM plimsoll.refuse('PL001', fault) FROM plimsoll.fault_of(s) fault WHERE fault IS NOT NULL;
 END $$;
 
-CREATE FUNCTION plimsoll.has_guard(source regclass) RETURNS boolean LANGUAGE sql AS $$
-    SELECT count(*) = 2 FROM pg_trigger
-    WHERE tgrelid = source AND tgname IN ('plimsoll_guard_insert', 'plimsoll_guard_update') AND tgenabled IN ('O', 'A')
-$$;
-
 -- Makes a stream of a user's table, unless it is that already. `members` holds readers back until the guard stands.
-CREATE FUNCTION plimsoll.adopt(
+CREATE OR REPLACE FUNCTION plimsoll.adopt(
     name_ text, history_ bigint, epoch_ bigint, members jsonb,
     table_ text, id_column_ text, time_column_ text, sequence_ text
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    s plimsoll.streams := ROW (NULL, name_, history_, 1, to_regclass(sequence_), epoch_,
-                               to_regclass(table_), id_column_, time_column_, NULL);
+    s plimsoll.streams;
     other plimsoll.streams;
     id pg_attribute;
     problem text;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended(name_, 'plimsoll.streams'::regclass::bigint));
+    SELECT name_, history_, to_regclass(sequence_), epoch_, to_regclass(table_), id_column_, time_column_
+    INTO s.name, s.history, s.sequence, s.epoch, s.source, s.id_column, s.time_column;
+    SELECT nspname, relname INTO s.source_schema, s.source_name
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = s.source;
     SELECT * INTO id FROM pg_attribute WHERE attrelid = s.source AND attname = id_column_ AND NOT attisdropped;
     problem := CASE
         WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = s.source AND relkind IN ('r', 'p'))
@@ -143,6 +160,8 @@ BEGIN
         PERFORM plimsoll.refuse('PL001', format('%s belongs to stream %L, and neither stream would know the '
             'other''s open IDs; use that stream, or give this one a table and a sequence of its own',
             CASE WHEN other.source = s.source THEN 'table ' || s.source ELSE 'sequence ' || s.sequence END, other.name));
+    ELSIF other.source <> s.source AND plimsoll.fault_of(other) IS NOT NULL THEN
+        PERFORM plimsoll.refuse('PL001', plimsoll.fault_of(other));
     ELSIF (other.source, other.id_column, other.sequence)
           IS DISTINCT FROM (s.source, s.id_column, coalesce(s.sequence, other.sequence)) THEN
         PERFORM plimsoll.refuse('PL001', format('stream %1$L exists, over %2$s; choose another name, '
@@ -150,57 +169,15 @@ BEGIN
             CASE WHEN other.source IS NULL THEN 'the log'
                  ELSE format('column %I of table %s and sequence %s', other.id_column, other.source, other.sequence) END));
     ELSE
-        UPDATE plimsoll.streams SET time_column = time_column_ WHERE key = other.key AND time_column_ <> coalesce(time_column, '');
+        s.time_column := coalesce(time_column_, other.time_column);
+        UPDATE plimsoll.streams SET (time_column, source_schema, source_name) = (s.time_column, s.source_schema, s.source_name)
+        WHERE key = other.key
+          AND (time_column, source_schema, source_name) IS DISTINCT FROM (s.time_column, s.source_schema, s.source_name);
     END IF;
-END $$;
-
-CREATE FUNCTION plimsoll.reject(source regclass, stream text) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE check_violation USING
-        MESSAGE = format('table %s belongs to plimsoll stream %L, and this transaction did not take the row''s ID from it',
-                         source, stream),
-        HINT = 'Readers could miss the row. Take its ID through a plimsoll writer.';
-END $$;
-
--- Creating the triggers waits for every transaction that has written the table, so afterwards no outsider can commit.
-CREATE FUNCTION plimsoll.guard(name_ text) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    s plimsoll.streams;
-    check_ text;
-    is_not_last text;
-BEGIN
-    PERFORM pg_advisory_xact_lock(hashtextextended(name_, 'plimsoll.streams'::regclass::bigint));
-    SELECT * INTO s FROM plimsoll.streams WHERE name = name_;
-    IF s.guarded AND plimsoll.has_guard(s.source) THEN
-        RETURN;
-    END IF;
-    -- A trigger's condition is parsed anew for each statement, so it has only the short test that passes the ID of
-    -- a ticket. The function tests for those of `take`.
-    is_not_last := format($if$current_setting('plimsoll_ids.last', true) IS DISTINCT FROM (NEW.%I::bigint # %s::bigint)::text$if$,
-        s.id_column, quote_literal(s.key));
-    check_ := 'plimsoll.guard_' || to_hex(s.key);
-    EXECUTE format('CREATE OR REPLACE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS %L', check_, format($body$BEGIN
-        IF (NEW.%I::bigint <@ nullif(current_setting(%L, true), '')::int8multirange) IS NOT TRUE THEN
-            PERFORM plimsoll.reject(TG_RELID, %L);
-        END IF;
-        RETURN NULL;
-    END$body$, s.id_column, 'plimsoll_ids.s' || to_hex(s.key), name_));
-    -- Every other insert queues behind this lock.
-    PERFORM set_config('lock_timeout', '2s', true);
-    EXECUTE format('CREATE OR REPLACE TRIGGER plimsoll_guard_insert AFTER INSERT ON %s FOR EACH ROW '
-        'WHEN (%s) EXECUTE FUNCTION %s()', s.source, is_not_last, check_);
-    EXECUTE format('CREATE OR REPLACE TRIGGER plimsoll_guard_update AFTER UPDATE OF %1$I ON %2$s FOR EACH ROW '
-        'WHEN (NEW.%1$I IS DISTINCT FROM OLD.%1$I AND %3$s) EXECUTE FUNCTION %4$s()',
-        s.id_column, s.source, is_not_last, check_);
-    PERFORM plimsoll.require_sound(s);
-    UPDATE plimsoll.streams SET guarded = true WHERE key = s.key;
-EXCEPTION WHEN lock_not_available THEN
-    PERFORM plimsoll.refuse('PL006', format('a long transaction keeps table %s from getting its guard; '
-        'adopt it again when that has ended', s.source));
 END $$;
 
 -- For an operator. It removes the guard, and deletes the stream's log and cursors. An adopted table stays.
-CREATE FUNCTION plimsoll.drop_stream(name_ text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.drop_stream(name_ text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     s plimsoll.streams;
     part text;
@@ -213,12 +190,12 @@ BEGIN
                                                 AND abs(plimsoll.now_ms() - renewed_ms) < lease_ms) THEN
         PERFORM plimsoll.refuse('PL002', format('stream %L has live writers; stop them first', name_));
     END IF;
-    FOREACH part IN ARRAY '{progress, writers, leases, departed, writes, reservations, log, idempotency_keys,
-                            cursors, cursor_leases, parked}'::text[] LOOP
+    DELETE FROM plimsoll.swept USING plimsoll.writers WHERE stream = s.key AND fence @> (stream # incarnation);
+    FOREACH part IN ARRAY '{progress, branches, writers, leases, departed, writes, reservations, log, idempotency_keys,
+                            removals, cursors, cursor_leases, parked}'::text[] LOOP
         EXECUTE format('DELETE FROM plimsoll.%I WHERE stream = $1', part) USING s.key;
     END LOOP;
     EXECUTE format('DROP FUNCTION IF EXISTS plimsoll.guard_%s CASCADE', to_hex(s.key));
-    PERFORM plimsoll.move_gate();
     IF s.sequence = to_regclass('plimsoll.ids_' || to_hex(s.key)) THEN
         EXECUTE format('DROP SEQUENCE %s', s.sequence);
     END IF;

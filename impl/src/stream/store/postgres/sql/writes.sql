@@ -1,10 +1,12 @@
 -- Taking IDs, and telling how a write ended.
 
--- Passes the fence, then takes `count_` values unless they were `reserved`. The IDs are null if the writer
--- has gone. Unless it is only `reserving`, this transaction is from now on the one that commits the write.
-CREATE FUNCTION plimsoll.take(
-    key_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, reserved bigint[], ordering_key text,
-    reserving boolean, OUT ids bigint[], OUT epoch bigint, OUT writer text, OUT role text, OUT xid xid
+-- Passes the fence, then takes `count_` values unless they were `reserved`. The IDs are null if the writer has gone.
+-- The purpose is to 'reserve' them, or to 'commit' them in this transaction, or the same for a 'user'. A user's
+-- transaction is left unharmed in another berth: it gets null too.
+CREATE OR REPLACE FUNCTION plimsoll.take(
+    purpose text, key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, floor_ bigint, count_ integer,
+    reserved bigint[], ordering_key text,
+    OUT ids bigint[], OUT epoch bigint, OUT writer text, OUT role text, OUT xid xid
 ) LANGUAGE plpgsql AS $$
 DECLARE
     w record;
@@ -19,17 +21,25 @@ BEGIN
                 pg_advisory_xact_lock(hashint8extended(attempt_, key_ # incarnation_));
     END IF;
     -- An older snapshot may show a writer that has gone. Locking its row fails if it has.
-    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+    IF plimsoll.keeps_snapshot() THEN
+        PERFORM plimsoll.require_berth(key_, berth_);
         PERFORM FROM plimsoll.writers WHERE stream = key_ AND incarnation = incarnation_ FOR KEY SHARE;
         IF NOT FOUND THEN
             PERFORM plimsoll.refuse('40001', 'the writer is not in the roster as of this transaction''s snapshot');
         END IF;
     END IF;
-    SELECT sequence, sign, floor, writers.name, writers.role INTO w
-    FROM plimsoll.streams LEFT JOIN plimsoll.writers ON stream = key AND incarnation = incarnation_ WHERE key = key_;
-    IF NOT FOUND THEN
+    -- Readers go beyond the writer's floor only through IDs that others have committed or reserved. Serializable
+    -- transactions that read those would abort each other, so they have only the unique index on `reach`.
+    SELECT sequence, sign, writers.name, writers.role, branch = berth_ AND place = plimsoll.place() AS is_in_berth,
+           greatest(abs(floor_), CASE WHEN current_setting('transaction_isolation') <> 'serializable' THEN greatest(
+               (SELECT max(reach) FROM plimsoll.writes WHERE stream = key_),
+               (SELECT max(reach) FROM plimsoll.reservations WHERE stream = key_)) END) AS reach
+    INTO w FROM plimsoll.streams LEFT JOIN plimsoll.writers ON stream = key AND incarnation = incarnation_ WHERE key = key_;
+    IF purpose <> 'user' AND w.is_in_berth IS NOT TRUE THEN
+        PERFORM plimsoll.refuse('PL007', 'the database is not the one that the caller last saw');
+    ELSIF NOT FOUND THEN
         PERFORM plimsoll.refuse('PL002', 'the transaction is in another database than the stream');
-    ELSIF w.name IS NULL THEN
+    ELSIF w.name IS NULL OR NOT w.is_in_berth THEN
         RETURN;
     END IF;
     writer := w.name;
@@ -45,16 +55,20 @@ BEGIN
         IF count_ > 1 THEN
             ids := ids || ARRAY(SELECT nextval(w.sequence) FROM generate_series(2, count_));
         END IF;
-        IF ids[1] * w.sign <= w.floor * w.sign THEN
-            PERFORM plimsoll.refuse('PL001', format('sequence %s has gone back to %s; run `plimsoll new-history`',
-                w.sequence, ids[1]));
+        IF ids[1] * w.sign <= w.reach OR count_ > 1 AND ids <> ARRAY(SELECT id FROM unnest(ids) id ORDER BY id * w.sign) THEN
+            PERFORM plimsoll.require_ordered(w.sequence, w.sign);
+            PERFORM plimsoll.refuse('PL001', format('sequence %1$s has gone back to %2$s, so readers would miss its next IDs; '
+                'run SELECT setval(%1$L, %3$s)', w.sequence, currval(w.sequence),
+                greatest(w.reach, plimsoll.reach(key_), abs(currval(w.sequence))) * w.sign));
         END IF;
     END IF;
-    IF reserving THEN
+    IF purpose = 'reserve' THEN
         -- A commit that wrote nothing would not make the values durable.
-        INSERT INTO plimsoll.reservations VALUES (key_, incarnation_, attempt_, ids[1]);
+        INSERT INTO plimsoll.reservations (stream, incarnation, attempt, first_id, reach)
+        VALUES (key_, incarnation_, attempt_, ids[1], abs(ids[cardinality(ids)]));
     ELSE
-        INSERT INTO plimsoll.writes VALUES (key_, incarnation_, attempt_, ids) ON CONFLICT DO NOTHING RETURNING xmin INTO xid;
+        INSERT INTO plimsoll.writes VALUES (key_, incarnation_, attempt_, ids, abs(ids[cardinality(ids)]))
+        ON CONFLICT (stream, incarnation, attempt) DO NOTHING RETURNING xmin INTO xid;
         is_settled := NOT FOUND;
     END IF;
 
@@ -64,19 +78,30 @@ BEGIN
     INTO epoch, is_settled, is_ordered
     FROM plimsoll.streams JOIN plimsoll.writers ON stream = key JOIN pg_sequence ON seqrelid = sequence
     WHERE key = key_ AND incarnation = incarnation_;
-    IF is_settled THEN
+    IF is_settled OR plimsoll.keeps_snapshot() AND plimsoll.was_swept(key_ # incarnation_, attempt_) THEN
         PERFORM plimsoll.refuse('PL002', 'the write has been committed or given up already');
     ELSIF NOT is_ordered THEN
         PERFORM plimsoll.require_ordered(w.sequence, w.sign);
     END IF;
 END $$;
 
+-- For a transaction that has no later snapshot. A constraint sees every commit.
+CREATE OR REPLACE FUNCTION plimsoll.was_swept(fence_ bigint, attempt_ bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO plimsoll.swept VALUES (int8range(fence_, fence_, '[]'), int8range(attempt_, attempt_, '[]'));
+    RAISE no_data_found;  -- to take the row back
+EXCEPTION
+    WHEN exclusion_violation THEN RETURN true;
+    WHEN no_data_found THEN RETURN false;
+END $$;
+
 -- `take` in a user's transaction. Its epoch may come from an old snapshot, so it is not returned.
-CREATE FUNCTION plimsoll.take_for_user(
-    key_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, reserved bigint[], ordering_key text
-) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.take_for_user(
+    key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, floor_ bigint, count_ integer,
+    reserved bigint[], ordering_key text
+) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
-    taken record := plimsoll.take(key_, incarnation_, attempt_, count_, reserved, ordering_key, false);
+    taken record := plimsoll.take('user', key_, berth_, incarnation_, attempt_, floor_, count_, reserved, ordering_key);
     held text := 'plimsoll_ids.s' || to_hex(key_);
     ranges int8multirange;
     is_shown boolean;
@@ -92,21 +117,37 @@ BEGIN
             'leave them unfenced; take them before the savepoint, or adopt the table so that a guard checks them')
         FROM plimsoll.streams WHERE key = key_ AND NOT guarded;
     END IF;
-    -- The guard reads this setting. Like the locks, it is undone with a savepoint.
+    -- The guard reads these settings. Like the locks, they are undone with a savepoint.
     IF cardinality(taken.ids) = 1 THEN
         ranges := int8multirange(int8range(taken.ids[1], taken.ids[1], '[]'));
     ELSE
         ranges := (SELECT range_agg(int8range(id, id, '[]')) FROM unnest(taken.ids) id);
     END IF;
     held := set_config(held, (coalesce(nullif(current_setting(held, true), ''), '{}')::int8multirange + ranges)::text, true);
+    held := set_config('plimsoll_ids.last', (taken.ids[1] # key_)::text, true);
     is_shown := pg_try_advisory_xact_lock_shared(~key_ # abs(taken.ids[1]));
-    RETURN to_json(taken.ids);
+    RETURN taken.ids;
+END $$;
+
+-- `take` inside a user's own INSERT. A ticket is its first five arguments.
+CREATE OR REPLACE FUNCTION plimsoll.next_id(ticket bigint[]) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    ids bigint[];
+BEGIN
+    IF cardinality(ticket) IS DISTINCT FROM 5 OR array_position(ticket, NULL) IS NOT NULL THEN
+        PERFORM plimsoll.refuse('PL002', 'that is not the value of a ticket');
+    END IF;
+    ids := plimsoll.take_for_user(ticket[1], ticket[2], ticket[3], ticket[4], ticket[5], 1, NULL, NULL);
+    IF ids IS NULL THEN
+        PERFORM plimsoll.refuse('40001', 'the writer was evicted, or the server has restarted, since it gave out this ticket');
+    END IF;
+    RETURN ids[1];
 END $$;
 
 -- One round trip and one commit. If the idempotency key is known, answers with the write that used it.
-CREATE FUNCTION plimsoll.append(
-    key_ bigint, incarnation_ bigint, attempt_ bigint, reserved bigint[], entries bytea[],
-    ordering_key text, idempotency_key text, digest_ bytea, patience_ms bigint,
+CREATE OR REPLACE FUNCTION plimsoll.append(
+    key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, floor_ bigint, reserved bigint[], entries bytea[],
+    ordering_key text, idempotency_key text, digest_ bytea, lifetime_ms bigint, patience_ms bigint,
     OUT ids bigint[], OUT epoch bigint, OUT earlier_writer bigint, OUT earlier_digest bytea
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -118,7 +159,7 @@ BEGIN
     END IF;
     IF idempotency_key IS NOT NULL THEN
         -- Inside the fence, so that evicting a dead holder of the key frees it.
-        PERFORM pg_advisory_xact_lock_shared(key_ # incarnation_);
+        PERFORM pg_advisory_xact_lock_shared(plimsoll.in_berth(key_, berth_) # incarnation_);
         PERFORM pg_advisory_xact_lock(hashtextextended(idempotency_key, key_ # 1));
         -- An update, so that this commit waits for a standby that the first may not have reached.
         UPDATE plimsoll.idempotency_keys k SET digest = digest WHERE stream = key_ AND key = idempotency_key
@@ -127,7 +168,7 @@ BEGIN
             RETURN;
         END IF;
     END IF;
-    taken := plimsoll.take(key_, incarnation_, attempt_, cardinality(entries), reserved, ordering_key, false);
+    taken := plimsoll.take('commit', key_, berth_, incarnation_, attempt_, floor_, cardinality(entries), reserved, ordering_key);
     ids := taken.ids;
     epoch := taken.epoch;
     IF ids IS NULL THEN
@@ -137,39 +178,44 @@ BEGIN
     SELECT key_, unnest(ids), incarnation_, taken.writer, unnest(entries);
     IF idempotency_key IS NOT NULL THEN
         INSERT INTO plimsoll.idempotency_keys
-        VALUES (key_, idempotency_key, digest_, incarnation_, ids[cardinality(ids)], ids);
+        VALUES (key_, idempotency_key, digest_, incarnation_, ids[cardinality(ids)], ids, plimsoll.now_ms() + lifetime_ms);
     END IF;
 END $$;
 
 -- Makes this transaction write, so that its commit waits for the disk and for a synchronous standby.
-CREATE FUNCTION plimsoll.flush() RETURNS void LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.flush() RETURNS void LANGUAGE sql AS $$
     INSERT INTO plimsoll.writes VALUES (0, pg_current_xact_id()::text::bigint, 0, NULL);
     DELETE FROM plimsoll.writes WHERE (stream, incarnation) = (0, pg_current_xact_id()::text::bigint);
 $$;
 
 -- Tells how each write ended, and rules out those that have not. It never waits: a write whose transaction
 -- is still running is 'open'. The snapshot that shows a commit also has an epoch that is newer than its IDs.
-CREATE FUNCTION plimsoll.settle(keys bigint[], incarnations bigint[], attempts bigint[])
-RETURNS TABLE (outcome text, ids bigint[], epoch bigint) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE OR REPLACE FUNCTION plimsoll.settle(keys bigint[], berths bigint[], incarnations bigint[], attempts bigint[])
+RETURNS TABLE (outcome text, ids bigint[], epoch bigint, mark bigint, fault text)
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     t record;
+    looked_at bigint;
     -- A commit whose backend was ended while it waited for the standby is visible, and may not have got there.
     must_write boolean := current_setting('synchronous_standby_names') <> '';
 BEGIN
     FOR t IN
-        SELECT asked.*,
+        SELECT asked.*, s.epoch, plimsoll.berth(branch, place) = berth AS is_in_berth,
                (SELECT w.ids FROM plimsoll.writes w
-                WHERE (w.stream, w.incarnation, w.attempt) = (asked.key, asked.incarnation, asked.attempt)),
-               (SELECT s.epoch FROM plimsoll.streams s WHERE s.key = asked.key)
-        FROM unnest(keys, incarnations, attempts) AS asked (key, incarnation, attempt)
+                WHERE (w.stream, w.incarnation, w.attempt) = (asked.key, asked.incarnation, asked.attempt))
+        FROM unnest(keys, berths, incarnations, attempts) WITH ORDINALITY AS asked (key, berth, incarnation, attempt, turn)
+        LEFT JOIN LATERAL (SELECT * FROM plimsoll.streams WHERE key = asked.key OFFSET 0) s ON true ORDER BY turn
     LOOP
         ids := t.ids;
         epoch := t.epoch;
-        IF ids IS NOT NULL THEN
+        IF t.is_in_berth IS NOT TRUE THEN
+            outcome := 'elsewhere';
+        ELSIF ids IS NOT NULL THEN
             outcome := 'committed';
         ELSIF NOT pg_try_advisory_xact_lock(hashint8extended(t.attempt, t.key # t.incarnation)) THEN
             outcome := 'open';
         ELSE
+            looked_at := NULL;
             SELECT w.ids, s.epoch, CASE
                 WHEN w.ids IS NOT NULL THEN 'committed'
                 WHEN EXISTS (SELECT FROM plimsoll.writers WHERE (stream, incarnation) = (t.key, t.incarnation))
@@ -186,6 +232,12 @@ BEGIN
         IF must_write AND outcome = 'committed' THEN
             PERFORM plimsoll.flush();
             must_write := false;
+        END IF;
+        -- Both must be read after the snapshot that shows the commit.
+        IF outcome = 'committed' AND looked_at IS DISTINCT FROM t.key THEN
+            looked_at := t.key;
+            mark := CASE WHEN current_setting('synchronous_standby_names') = '' THEN plimsoll.flushed_mark() ELSE plimsoll.mark() END;
+            fault := plimsoll.fault(t.key);
         END IF;
         RETURN NEXT;
     END LOOP;

@@ -1,10 +1,11 @@
 //! The statements on durable cursors and their parked entries.
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Bookmark, Id, Incarnation, Lease, Millis, Move, Position, Scan, Term};
+use plimsoll_spec::stream::{Bookmark, Id, Incarnation, Lease, Millis, Move, Position, Term, Told};
 use rusqlite::{Row, params};
 
 use super::{StreamRow, id, name, now, select};
+use crate::store::CursorState;
 use crate::{Entry, Parked, Result};
 
 impl StreamRow<'_> {
@@ -21,16 +22,23 @@ impl StreamRow<'_> {
         Ok(select(self.connection, one, params![self.key, cursor.as_str()], bookmark)?.pop())
     }
 
+    pub fn cursor_state(&self, cursor: &Name) -> Result<CursorState> {
+        let read = "SELECT told FROM plimsoll_cursors WHERE stream = ? AND name = ?";
+        let told = select(self.connection, read, params![self.key, cursor.as_str()], |row| Ok(row.get(0)?))?;
+        let mut state = CursorState::new(self.cursor(cursor)?, self.trimmed, now());
+        state.told = Told::new(told.first().copied().unwrap_or(0));
+        state.removals = self.removals_beyond(state.bookmark.map_or(Position::BEGINNING, |stored| stored.position))?;
+        Ok(state)
+    }
+
     pub fn replace_cursor(
         &self,
         cursor: &Name,
         old: Option<Bookmark>,
         new: Option<Bookmark>,
     ) -> Result<bool> {
-        let moved = new.map(|new| new.position).filter(|&to| old.map(|old| old.position) != Some(to));
-        if self.cursor(cursor)? != old
-            || moved.is_some_and(|to| Scan::after(to).check_kept(self.trimmed).is_err())
-        {
+        let state = self.cursor_state(cursor)?;
+        if !Bookmark::may_replace(state.bookmark, old, new, self.trimmed) {
             return Ok(false);
         }
         if new.is_none() {
@@ -38,7 +46,13 @@ impl StreamRow<'_> {
             self.execute("DELETE FROM plimsoll_cursors WHERE stream = ? AND name = ?", key)?;
             self.execute("DELETE FROM plimsoll_parked WHERE stream = ? AND cursor = ?", key)?;
         }
-        self.save_cursor(cursor, new).map(|_| true)
+        self.save_cursor(cursor, new)?;
+        if let Some(new) = new {
+            let told = state.told.after(new, &self.removals_beyond(Position::BEGINNING)?);
+            let tell = "UPDATE plimsoll_cursors SET told = ? WHERE stream = ? AND name = ?";
+            self.execute(tell, params![told.get(), self.key, cursor.as_str()])?;
+        }
+        Ok(true)
     }
 
     pub fn renew_cursor(&self, cursor: &Name, term: Term, keep: bool) -> Result<bool> {
@@ -56,7 +70,8 @@ impl StreamRow<'_> {
 
     pub fn park(&self, cursor: &Name, term: Term, Parked { entry, error }: &Parked) -> Result<bool> {
         let park =
-            "INSERT OR REPLACE INTO plimsoll_parked SELECT stream, name, ?, ?, ?, ?, ? FROM plimsoll_cursors
+            "INSERT OR REPLACE INTO plimsoll_parked (stream, cursor, id, incarnation, writer, data, error)
+                    SELECT stream, name, ?, ?, ?, ?, ? FROM plimsoll_cursors
                     WHERE stream = ? AND name = ? AND term = ?";
         let (id, writer, name) = (entry.id.get(), entry.incarnation.get(), entry.writer.as_str());
         Ok(self.execute(
@@ -83,7 +98,8 @@ impl StreamRow<'_> {
     fn save_cursor(&self, cursor: &Name, bookmark: Option<Bookmark>) -> Result<bool> {
         let Some(Bookmark { position, term, lease }) = bookmark else { return Ok(false) };
         let (renewed, length) = lease.map(|lease| (lease.renewed.get(), lease.length.get())).unzip();
-        let save = "INSERT OR REPLACE INTO plimsoll_cursors VALUES (?, ?, ?, ?, ?, ?)";
+        let save = "INSERT INTO plimsoll_cursors (stream, name, position, term, renewed_ms, lease_ms) VALUES (?, ?, ?3, ?4, ?5, ?6)
+                    ON CONFLICT DO UPDATE SET position = ?3, term = ?4, renewed_ms = ?5, lease_ms = ?6";
         self.execute(save, params![self.key, cursor.as_str(), position.get(), term.get(), renewed, length])
             .map(|_| true)
     }

@@ -1,10 +1,10 @@
 //! The statements on a stream's entries, in the log, in a user's table or in its rooms.
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Direction, Id, Incarnation, Millis, Page, Position, Roster, Span, Ticket};
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use plimsoll_spec::stream::{Direction, Id, Incarnation, KeptKey, Millis, Page, Position, Removal, Span, Ticket, Told, Trim};
+use rusqlite::{Row, params};
 
-use super::{StreamRow, create_stream, has_stream, id, name, now, select};
+use super::{StreamRow, id, name, now, select};
 use crate::store::{Append, Appended, Fetched, Limit, Oldest, room_events};
 use crate::stream::write::limits::id_count;
 use crate::{Entry, Error, Result, Table};
@@ -29,15 +29,17 @@ impl StreamRow<'_> {
         let grant = self.commit_ids(ticket, append.reserved, id_count(append.entries.len())?)?;
         let (writer, name, time) =
             (ticket.incarnation.get(), self.member(ticket.incarnation)?.name.as_str(), now().get());
-        let mut insert =
-            self.connection.prepare_cached("INSERT INTO plimsoll_log VALUES (?, ?, ?, ?, ?, ?)")?;
+        let insert = "INSERT INTO plimsoll_log (stream, id, incarnation, writer, data, appended_ms) VALUES (?, ?, ?, ?, ?, ?)";
+        let mut insert = self.connection.prepare_cached(insert)?;
         for (id, data) in grant.ids.iter().zip(append.entries.iter()) {
             insert.execute(params![self.key, id.get(), writer, name, data, time])?;
         }
-        if let Some((key, digest)) = append.idempotency_key {
-            let (first, last) = (grant.ids.first().map(Id::get), grant.ids.last().map(Id::get));
-            let keep = "INSERT INTO plimsoll_idempotency_keys VALUES (?, ?, ?, ?, ?, ?)";
-            self.execute(keep, params![self.key, key.as_str(), digest, writer, first, last])?;
+        if let Some(((key, digest), last)) = append.idempotency_key.zip(grant.ids.last()) {
+            let KeptKey { last, expires } = KeptKey::new(last, now(), append.key_lifetime.into());
+            let keep = "INSERT INTO plimsoll_idempotency_keys (stream, key, digest, incarnation, first_id, last_id, expires_ms)
+                        VALUES (?, ?, ?, ?, ?, ?, ?)";
+            let first = grant.ids.first().map(Id::get);
+            self.execute(keep, params![self.key, key.as_str(), digest, writer, first, last.get(), expires.get()])?;
         }
         Ok(Appended::Now(grant))
     }
@@ -54,7 +56,14 @@ impl StreamRow<'_> {
         };
         let mut statement = self.connection.prepare_cached(&self.select_page(&columns))?;
         let entries = statement.query_and_then([page.after.get(), page.through.get()], entry)?;
-        self.with_room_events(Fetched::up_to(limit, entries, self.trimmed)?, page, limit)
+        let fetched = self.with_room_events(Fetched::up_to(limit, entries, self.trimmed)?, page, limit)?;
+        Ok(Fetched { removals: self.removals_beyond(page.after)?, ..fetched })
+    }
+
+    pub fn removals_beyond(&self, position: Position) -> Result<Vec<Removal>> {
+        let read = "SELECT number, last_id FROM plimsoll_removals WHERE stream = ? AND last_id > ?";
+        let removal = |row: &Row| Ok(Removal { number: Told::new(row.get(0)?), last: id(row, 1)? });
+        select(self.connection, read, [self.key, position.get()], removal)
     }
 
     /// A room that is being deleted has no row in `rooms`.
@@ -66,7 +75,7 @@ impl StreamRow<'_> {
         let event = |row: &Row| Ok(Entry::new(id(row, 0)?, name(row, 1)?, Incarnation::UNKNOWN, row.get(2)?));
         let through = room_events::through(page, &others);
         let events = statement.query_and_then([self.key, page.after.get(), through.get()], event)?;
-        room_events::merge(others, events, limit)
+        room_events::merge(others, Fetched::up_to(room_events::limit(limit), events, self.trimmed)?, limit)
     }
 
     pub fn oldest(&self, through: Position, limit: u32) -> Result<Oldest> {
@@ -85,19 +94,22 @@ impl StreamRow<'_> {
     }
 
     pub fn trim(&mut self, through: Id, force: bool) -> Result<Option<u64>> {
-        if !force && self.cursors()?.iter().any(|(_, bookmark, _)| bookmark.position < through.position()) {
+        if !Trim::may_take(through, force, self.cursors()?.iter().map(|(_, bookmark, _)| bookmark.position)) {
             return Ok(None);
         }
         let range = [self.trimmed.get(), through.get()];
         let deleted = self.execute(&format!("DELETE {}", self.rows_in_page().1), range)?;
-        let keys = format!(
-            "DELETE FROM plimsoll_idempotency_keys WHERE stream = {} AND {}",
-            self.key,
-            self.in_page("last_id")
-        );
-        self.execute(&keys, range)?;
         self.trimmed = self.trimmed.max(through.position());
         Ok(Some(deleted as u64))
+    }
+
+    pub fn forget_keys(&self, limit: u32) -> Result<u64> {
+        let forget = format!(
+            "DELETE FROM plimsoll_idempotency_keys WHERE stream = ?3 AND key IN (
+                 SELECT key FROM plimsoll_idempotency_keys WHERE stream = ?3 AND {} AND expires_ms <= ?4 LIMIT ?5)",
+            self.in_page("last_id")
+        );
+        Ok(self.execute(&forget, params![0, self.trimmed.get(), self.key, now().get(), limit])? as u64)
     }
 
     fn earlier_append(&self, key: &Name) -> Result<Option<Appended>> {
@@ -149,62 +161,7 @@ impl StreamRow<'_> {
     }
 }
 
-/// Makes a stream of a table, unless it is that already. Its sequence starts beyond the table's rows.
-pub fn adopt(connection: &Connection, stream: &Name, table: &Table, mut fresh: Roster) -> Result<()> {
-    let (name, id_column): (Name, _) = (table.name.parse()?, &table.id_column);
-    let unsuitable = |problem: String| Err(Error::Unsuitable(problem));
-    for column in table.time_column.iter().chain([id_column]) {
-        if !connection
-            .prepare("SELECT 1 FROM pragma_table_xinfo(?) WHERE name = ?")?
-            .exists([&table.name, column])?
-        {
-            return unsuitable(format!("there is no table {name} with a column {column:?}"));
-        }
-    }
-    let is_unique = "SELECT count(*) FROM pragma_table_info(?1) WHERE pk > 0 HAVING count(*) = 1 AND max(name) = ?2
-                     UNION ALL
-                     SELECT 1 FROM pragma_index_list(?1) list, pragma_index_info(list.name) info
-                     WHERE list.\"unique\" AND NOT list.partial GROUP BY list.name HAVING count(*) = 1 AND max(info.name) = ?2";
-    if !connection.prepare(is_unique)?.exists([&table.name, id_column])? {
-        return unsuitable(format!(
-            "each row needs an ID of its own; give column {id_column:?} of {name} a unique index"
-        ));
-    }
-
-    let owner = "SELECT name = ?2 AND id_column = ?3 FROM plimsoll_streams WHERE source = ?1 COLLATE NOCASE";
-    match connection
-        .query_one(owner, [&table.name, stream.as_str(), id_column], |row| row.get(0))
-        .optional()?
-    {
-        Some(true) => {}
-        Some(false) => {
-            return unsuitable(format!("table {name} belongs to another stream, or by another column"));
-        }
-        None if has_stream(connection, stream)? => {
-            return unsuitable(format!("stream {stream} exists; choose another name"));
-        }
-        None => {
-            let (id, rows) = (quoted(id_column), quoted(&table.name));
-            let ends = format!(
-                "SELECT coalesce(max({id}), 1), count(*) FILTER (WHERE typeof({id}) <> 'integer' OR {id} < 1) FROM {rows}"
-            );
-            let (last, unreadable) =
-                connection.query_one(&ends, [], |row| Ok((row.get(0), row.get::<_, i64>(1)?)))?;
-            if unreadable > 0 {
-                return unsuitable(format!(
-                    "table {name} has IDs that are not integers from 1 up, which no reader would get"
-                ));
-            }
-            fresh.record_sequence(Position::new(last?));
-            create_stream(connection, stream, &fresh)?;
-        }
-    }
-    let attach = "UPDATE plimsoll_streams SET source = ?, id_column = ?, time_column = coalesce(?, time_column) WHERE name = ?";
-    connection.execute(attach, params![table.name, id_column, table.time_column, stream.as_str()])?;
-    Ok(())
-}
-
 /// Backticks, because SQLite takes a double-quoted name that it does not know for a string.
-fn quoted(name: &str) -> String {
+pub(super) fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

@@ -2,20 +2,22 @@
 //!
 //! Only in this folder are positions bare integers, on their way to and from columns.
 
+mod adoption;
 mod cursors;
 mod entries;
+mod history;
 
 use std::num::NonZeroI64;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
-    Change, Direction, Epoch, Grant, History, Hold, Id, Incarnation, Lease, Member, Millis, Position, Roster,
+    Branch, Change, Direction, Epoch, Grant, History, Hold, Id, Incarnation, Lease, Mark, Member, Millis, Position, Roster,
     Span, Ticket,
 };
 use rusqlite::{Connection, Params, Row, params};
 
 use self::entries::Source;
-pub use self::entries::adopt;
+pub use self::adoption::{adopt, guard_all};
 use crate::store::{Outcome, Survey};
 use crate::stream::admin::no_such_stream;
 // All processes share the machine's wall clock.
@@ -30,6 +32,9 @@ pub struct StreamRow<'a> {
     name: Name,
     pub roster: Roster,
     pub trimmed: Position,
+    branch: Branch,
+    /// Counts the transactions that have changed its IDs or its members.
+    mark: Mark,
     /// The user's table that holds the entries, unless the log does.
     source: Option<Source>,
 }
@@ -49,14 +54,19 @@ pub fn lock(connection: &Connection) -> Result<()> {
     Ok(connection.execute_batch("UPDATE plimsoll_schema SET version = version WHERE false")?)
 }
 
+/// SQLite counts the changes to a file's schema, and a restore through its backup API is one.
+pub fn schema_changes(connection: &Connection) -> Result<i64> {
+    Ok(connection.prepare_cached("PRAGMA schema_version")?.query_one([], |row| row.get(0))?)
+}
+
 pub fn has_stream(connection: &Connection, name: &Name) -> Result<bool> {
     Ok(connection.prepare_cached("SELECT 1 FROM plimsoll_streams WHERE name = ?")?.exists([name.as_str()])?)
 }
 
 pub fn create_stream(connection: &Connection, name: &Name, fresh: &Roster) -> Result<()> {
     connection.execute(
-        "INSERT INTO plimsoll_streams (name, history, direction, epoch, sequence, upto, finished)
-         VALUES (?, ?, ?, 0, ?4, ?4, '[]') ON CONFLICT (name) DO NOTHING",
+        "INSERT INTO plimsoll_streams (name, history, direction, epoch, sequence, upto, finished, branch)
+         VALUES (?, ?, ?, 0, ?4, ?4, '[]', random() & 281474976710655) ON CONFLICT (name) DO NOTHING",
         params![
             name.as_str(),
             fresh.history.get().cast_signed(),
@@ -81,6 +91,7 @@ pub fn survey(connection: &Connection) -> Result<Vec<Survey>> {
         Ok(Survey {
             holds: open.into_iter().filter_map(hold).collect(),
             cursors: this.cursors()?,
+            problem: this.fault()?,
             table: this.source.map(|source| source.table),
             ..Survey::new(stream, this.roster, this.trimmed, now())
         })
@@ -102,8 +113,8 @@ impl<'a> StreamRow<'a> {
                 }
                 None => None,
             };
-            let trimmed = Position::new(row.get(7)?);
-            Ok(Self { connection, key: row.get(0)?, name: stream.clone(), roster, trimmed, source })
+            let (trimmed, branch, mark) = (Position::new(row.get(7)?), Branch::new(row.get(11)?), Mark::new(row.get(12)?));
+            Ok(Self { connection, key: row.get(0)?, name: stream.clone(), roster, trimmed, branch, mark, source })
         };
         let read_member = |row: &Row| {
             let lease = Lease { renewed: Millis::new(row.get(3)?), length: Millis::new(row.get(4)?) };
@@ -113,7 +124,7 @@ impl<'a> StreamRow<'a> {
             ))
         };
         let streams = "SELECT key, history, direction, epoch, sequence, upto, finished,
-                              trimmed, source, id_column, time_column
+                              trimmed, source, id_column, time_column, branch, mark
                        FROM plimsoll_streams WHERE name = ?";
         let members = "SELECT incarnation, name, max_token, renewed_ms, lease_ms
                        FROM plimsoll_writers WHERE stream = ?";
@@ -123,29 +134,32 @@ impl<'a> StreamRow<'a> {
         Ok(this)
     }
 
-    /// Loads a stream, runs `work` and saves the roster.
-    pub fn update<T>(
-        connection: &'a Connection,
-        stream: &Name,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let mut this = Self::load(connection, stream)?;
-        let value = work(&mut this)?;
-        let Roster { history, epoch, seen, upto, finished, .. } = &this.roster;
-        this.execute(
-            "UPDATE plimsoll_streams SET history = ?, trimmed = ?, epoch = ?, sequence = ?, upto = ?, finished = ?
-             WHERE key = ?",
+    /// Runs `work` and saves the roster. If it `must_fork` and changes more than leases, it forks the history and says so.
+    pub fn update<T>(&mut self, must_fork: bool, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, bool)> {
+        let before = self.roster.clone();
+        let value = work(self)?;
+        let Roster { history, epoch, seen, upto, finished, .. } = self.roster.clone();
+        let has_moved = (epoch, seen, upto, &finished) != (before.epoch, before.seen, before.upto, &before.finished);
+        if has_moved && must_fork {
+            self.fork(&before)?;
+        }
+        self.mark = Mark::new(self.mark.get() + u64::from(has_moved));
+        self.execute(
+            "UPDATE plimsoll_streams
+             SET history = ?, trimmed = ?, epoch = ?, sequence = ?, upto = ?, finished = ?, branch = ?, mark = ? WHERE key = ?",
             params![
                 history.get().cast_signed(),
-                this.trimmed.get(),
+                self.trimmed.get(),
                 epoch.get(),
                 seen.get(),
                 upto.get(),
-                serde_json::to_string(finished).map_err(Error::store)?,
-                this.key
+                serde_json::to_string(&finished).map_err(Error::store)?,
+                self.branch.get(),
+                self.mark.get(),
+                self.key
             ],
         )?;
-        Ok(value)
+        Ok((value, has_moved && must_fork))
     }
 
     pub fn change_roster(&mut self, change: &Change) -> Result<Incarnation> {
@@ -158,7 +172,8 @@ impl<'a> StreamRow<'a> {
         }
         if let Some(Member { name, max, lease }) = self.roster.members.get(&incarnation) {
             self.execute(
-                "INSERT OR REPLACE INTO plimsoll_writers VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT OR REPLACE INTO plimsoll_writers (stream, incarnation, name, max_token, renewed_ms, lease_ms)
+                 VALUES (?, ?, ?, ?, ?, ?)",
                 params![
                     self.key,
                     incarnation.get(),
@@ -236,7 +251,8 @@ impl<'a> StreamRow<'a> {
         self.roster.record_sequence(ids.last().position());
         let ((key, incarnation, attempt), epoch) = (self.key_of(ticket), self.roster.epoch);
         self.execute(
-            "INSERT INTO plimsoll_writes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO plimsoll_writes (stream, incarnation, attempt, first_id, last_id, epoch, taken_ms, committed)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 key,
                 incarnation,

@@ -1,6 +1,6 @@
-//! How long background work rests between rounds.
+//! How long a bus rests between rounds.
 //!
-//! Settling and announcing cost the same for one write as for a hundred. So they may take a fifth of the time. A
+//! Announcing costs the same for one write as for a hundred. So it may take a fifth of the time. A
 //! round takes longer on a busy machine, which gathers more writes into the next just when the writers need the cores.
 
 use std::time::Duration;

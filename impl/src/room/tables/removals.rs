@@ -1,0 +1,98 @@
+//! What a purge and a deletion owe to the stream's consumers, and to senders who may still retry.
+
+use std::collections::HashMap;
+
+use plimsoll_spec::room::Number;
+use plimsoll_spec::stream::{Id, KeptKey, Position, Removal, Told};
+
+use super::{RoomTables, Tables, id, numbers, sql, texts};
+use crate::Result;
+use crate::ambient::now;
+use crate::room::Record;
+#[cfg(feature = "postgres")]
+use crate::store::script::Dialect;
+use crate::store::script::{Column, Row, Statement, Value};
+
+const FORGOTTEN_AT_ONCE: u64 = 2000;
+
+/// A message that was purged, and whose send would still be a repeat.
+pub struct Purged {
+    pub id: Id,
+    pub digest: String,
+}
+
+impl Tables {
+    /// Keeps cursors from being created or reset, and other removals from being numbered, until the transaction ends.
+    pub(super) fn hold_cursors(&self) -> Option<Statement> {
+        #[cfg(feature = "postgres")]
+        if self.node.dialect() == Dialect::Postgres {
+            return Some(sql!("SELECT pg_advisory_xact_lock($1)", self.stream));
+        }
+        None
+    }
+
+    /// This is `Trim::may_take`, for a script.
+    pub(super) fn require_cursors_past(&self, last: Id) -> Statement {
+        let none_behind = "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM plimsoll.cursors WHERE stream = $1 AND position < $2)";
+        sql!(none_behind, self.stream, last.position()).required()
+    }
+
+    pub(super) fn removals_beyond(&self, position: Position) -> Statement {
+        sql!("SELECT number, last_id FROM plimsoll.removals WHERE stream = $1 AND last_id > $2", self.stream, position)
+    }
+}
+
+pub(super) fn removal(row: &Row) -> Result<Removal> {
+    Ok(Removal { number: Told::new(row.count(0)?), last: id(row, 1)? })
+}
+
+impl RoomTables {
+    /// This is `Removal::record` for the room's last event up to `through`, which must still be there.
+    pub(super) fn note_removal(&self, through: Number) -> [Statement; 2] {
+        let note = "INSERT INTO plimsoll.removals (stream, number, last_id)
+                    SELECT $1, (SELECT coalesce(max(number), 0) + 1 FROM plimsoll.removals WHERE stream = $1), id
+                    FROM plimsoll.room_events WHERE room = $2 AND number <= $3 ORDER BY room_events.number DESC LIMIT 1";
+        let compact = "DELETE FROM plimsoll.removals WHERE stream = $1
+                       AND number < (SELECT max(number) FROM plimsoll.removals WHERE stream = $1)
+                       AND last_id <= (SELECT last_id FROM plimsoll.removals WHERE stream = $1 ORDER BY number DESC LIMIT 1)";
+        let note = sql!(note, self.all.stream, self.key, through);
+        [note, sql!(compact, self.all.stream)]
+    }
+
+    pub(super) fn keep_for_retries(&self, messages: &[(Record, KeptKey)]) -> Statement {
+        let keep = "INSERT INTO plimsoll.room_purged (room, number, id, expires_ms, event_id, digest)
+                    SELECT $1, EACH WHERE true ON CONFLICT DO NOTHING";
+        sql!(keep, self.key).for_each([
+            numbers(messages, |(record, _)| Some(record.number)),
+            Column::Numbers(messages.iter().map(|(record, _)| Some(record.id.get())).collect()),
+            numbers(messages, |(_, key)| Some(key.expires.get())),
+            texts(messages, |(record, _)| &record.event.event_id),
+            Column::Texts(messages.iter().map(|(record, _)| record.event.digest()).collect()),
+        ])
+    }
+
+    /// Of the messages with these IDs, those that were purged not long ago.
+    pub async fn purged(&self, ids: Vec<String>) -> Result<HashMap<String, Purged>> {
+        if ids.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let find = "SELECT event_id, id, digest FROM plimsoll.room_purged WHERE event_id IN $2 AND room + 0 = $1";
+        let [rows] = self.read([sql!(find, self.key, Value::Texts(ids))]).await?;
+        let purged = |row: &Row| Ok((row.text(0)?.to_owned(), Purged { id: id(row, 1)?, digest: row.text(2)?.to_owned() }));
+        rows.iter().map(purged).collect()
+    }
+
+    /// Deletes what is left of the messages whose lifetime has ended. They expire in about the order of their numbers.
+    pub async fn forget_purged(&self) -> Result<()> {
+        let oldest = "SELECT number FROM (SELECT number, expires_ms FROM plimsoll.room_purged WHERE room = $1
+                                          ORDER BY number LIMIT $3) oldest WHERE expires_ms <= $2";
+        loop {
+            let [rows] = self.read([sql!(oldest, self.key, now().get(), FORGOTTEN_AT_ONCE)]).await?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            let expired = Value::Numbers(rows.iter().map(|row| row.number(0)).collect::<Result<_>>()?);
+            self.all.write([sql!("DELETE FROM plimsoll.room_purged WHERE room = $1 AND number IN $2", self.key, expired)]).await?;
+        }
+    }
+}

@@ -1,0 +1,100 @@
+-- Forking a stream's history whenever the database may have been put back. This records facts; `spec` judges them.
+
+-- A restart, a promotion, a recovery and a copy of the files change the first half. A restore of a dump and a copy of
+-- the database change the second.
+CREATE OR REPLACE FUNCTION plimsoll.place() RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT (date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint::text || ' '
+           || pg_relation_filepath('plimsoll.streams')
+$$;
+
+-- The branch itself while it is in its place, and otherwise a number that stands for both.
+CREATE OR REPLACE FUNCTION plimsoll.berth(branch bigint, place text) RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN place = plimsoll.place() THEN branch
+                ELSE hashtextextended(plimsoll.place(), branch) & 281474976710655 END
+$$;
+
+-- The stream's key, for a caller that has checked its memory against this very database.
+CREATE OR REPLACE FUNCTION plimsoll.in_berth(key_ bigint, berth_ bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM plimsoll.streams WHERE key = key_ AND plimsoll.berth(branch, place) = berth_) THEN
+        PERFORM plimsoll.refuse('PL007', 'the database is not the one that the caller last saw');
+    END IF;
+    RETURN key_;
+END $$;
+
+-- For a transaction that writes. Its commit lies beyond this place in the WAL, and waits for a synchronous standby.
+CREATE OR REPLACE FUNCTION plimsoll.mark() RETURNS bigint LANGUAGE sql AS
+$$ SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint $$;
+
+-- For one that only reads. A synchronous standby may lack what is flushed here and not acknowledged, and a flush that
+-- ends at a page may end inside a record, which a crash cuts off. Then only the IDs that were read can speak.
+CREATE OR REPLACE FUNCTION plimsoll.flushed_mark() RETURNS bigint LANGUAGE sql AS $$
+    SELECT CASE WHEN current_setting('synchronous_standby_names') = '' AND flushed % 1024 <> 0 THEN flushed ELSE 0 END
+    FROM (SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint AS flushed) wal
+$$;
+
+CREATE OR REPLACE FUNCTION plimsoll.timeline() RETURNS bigint LANGUAGE sql AS
+$$ SELECT ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::bigint $$;
+
+-- A row keeps all three through a copy of the files and through pg_upgrade, and not through a dump.
+CREATE OR REPLACE FUNCTION plimsoll.origin(made_by xid) RETURNS text LANGUAGE sql AS $$
+    SELECT concat_ws(' ', oid, 'plimsoll.branches'::regclass::oid, made_by) FROM pg_database WHERE datname = current_database()
+$$;
+
+-- How far from zero the latest ID lies that the store knows was handed out.
+CREATE OR REPLACE FUNCTION plimsoll.reach(key_ bigint) RETURNS bigint LANGUAGE sql AS $$
+    SELECT greatest((SELECT abs(seen) FROM plimsoll.progress WHERE stream = key_),
+                    (SELECT max(reach) FROM plimsoll.writes WHERE stream = key_),
+                    (SELECT max(reach) FROM plimsoll.reservations WHERE stream = key_), 0)
+$$;
+
+-- What the store has of the branch that it stands on.
+CREATE OR REPLACE FUNCTION plimsoll.ending(key_ bigint) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_build_object(
+            'roster', roster,
+            'last', plimsoll.reach(key_) * sign,
+            'kept', ARRAY(
+                SELECT ARRAY[lower(ids) * sign, (upper(ids) - 1) * sign] FROM unnest((
+                    SELECT range_agg(int8range(abs(id), abs(id), '[]')) FROM plimsoll.writes w, unnest(w.ids) id
+                    WHERE w.stream = key_
+                      AND w.reach > (SELECT min(abs(max_token)) FROM plimsoll.leases l WHERE l.stream = key_))) ids),
+            -- Where the old WAL ended, if that can be told. If not, the roster's last change is known to be here.
+            'mark', (greatest(p.lsn, '0/0', CASE
+                WHEN b.origin IS DISTINCT FROM plimsoll.origin(b.xmin) THEN NULL
+                WHEN b.run = pg_postmaster_start_time() THEN pg_current_wal_insert_lsn()
+                WHEN pg_last_wal_replay_lsn() IS NOT NULL THEN pg_last_wal_replay_lsn()
+                WHEN plimsoll.timeline() <= b.timeline THEN pg_current_wal_insert_lsn()
+            END) - '0/0')::bigint)
+        FROM plimsoll.streams s JOIN plimsoll.rosters USING (key) JOIN plimsoll.progress p ON p.stream = key
+        JOIN plimsoll.branches b ON (b.stream, b.branch) = (key, s.branch) WHERE key = key_);
+END $$;
+
+CREATE OR REPLACE FUNCTION plimsoll.begin_branch(key_ bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE plimsoll.streams SET branch = DEFAULT, place = plimsoll.place() WHERE key = key_;
+    INSERT INTO plimsoll.branches
+    SELECT key, branch, pg_postmaster_start_time(), plimsoll.timeline(), plimsoll.origin(pg_current_xact_id()::xid)
+    FROM plimsoll.streams WHERE key = key_;
+    UPDATE plimsoll.progress SET lsn = pg_current_wal_insert_lsn() WHERE stream = key_;
+END $$;
+
+-- No ID is taken and no roster is changed until this has run, so it does not matter who is first.
+CREATE OR REPLACE FUNCTION plimsoll.fork(key_ bigint) RETURNS void LANGUAGE plpgsql SET lock_timeout = '3s' AS $$
+BEGIN
+    PERFORM FROM plimsoll.progress WHERE stream = key_ FOR UPDATE;
+    UPDATE plimsoll.branches b SET ending = plimsoll.ending(key_) FROM plimsoll.streams s
+    WHERE key = key_ AND (b.stream, b.branch) = (key, s.branch) AND place <> plimsoll.place();
+    IF FOUND THEN
+        PERFORM plimsoll.require_durable_commits(), plimsoll.begin_branch(key_);
+    END IF;
+END $$;
+
+-- Where the stream stands, and how `branch_` ended or would end now. That is null for one that the store does not know.
+CREATE OR REPLACE FUNCTION plimsoll.lineage(key_ bigint, branch_ bigint)
+RETURNS TABLE (berth bigint, branch bigint, ending text) LANGUAGE sql STABLE AS $$
+    SELECT plimsoll.berth(s.branch, place), s.branch, CASE WHEN s.branch = branch_ THEN plimsoll.ending(key_)
+        ELSE (SELECT b.ending FROM plimsoll.branches b WHERE (b.stream, b.branch) = (key_, branch_)) END::text
+    FROM plimsoll.streams s WHERE key = key_
+$$;

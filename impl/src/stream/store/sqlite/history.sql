@@ -1,0 +1,27 @@
+-- Releases that know version `usable_from`, or a later one, can use the file.
+ALTER TABLE plimsoll_schema ADD COLUMN usable_from INTEGER;
+ALTER TABLE plimsoll_schema ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE plimsoll_streams ADD COLUMN branch INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE plimsoll_streams ADD COLUMN mark INTEGER NOT NULL DEFAULT 0;
+UPDATE plimsoll_streams SET branch = random() & 281474976710655;
+
+CREATE TABLE plimsoll_branches (
+    stream INTEGER NOT NULL,
+    branch INTEGER NOT NULL,
+    ending TEXT NOT NULL,  -- JSON: what the store had of the branch when it was forked
+    PRIMARY KEY (stream, branch)
+) STRICT, WITHOUT ROWID;
+
+ALTER TABLE plimsoll_idempotency_keys ADD COLUMN expires_ms INTEGER NOT NULL DEFAULT 0;
+UPDATE plimsoll_idempotency_keys SET expires_ms = unixepoch('now', '+7 days') * 1000;
+
+-- Transactions that took entries from the middle of a stream, and up to which of them each cursor has been told.
+CREATE TABLE plimsoll_removals (
+    stream  INTEGER NOT NULL,
+    number  INTEGER NOT NULL,
+    last_id INTEGER NOT NULL,
+    PRIMARY KEY (stream, number)
+) STRICT, WITHOUT ROWID;
+ALTER TABLE plimsoll_cursors ADD COLUMN told INTEGER NOT NULL DEFAULT 0;
+
