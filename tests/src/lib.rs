@@ -6,6 +6,8 @@ pub mod exported;
 mod faulty_store;
 #[cfg(unix)]
 pub mod shell;
+#[cfg(unix)]
+pub mod shop;
 
 pub use faulty_store::{FaultyStore, StoreFault};
 

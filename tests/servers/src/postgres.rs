@@ -66,6 +66,44 @@ impl PostgresServer {
         self.wait_until("SELECT NOT pg_is_in_recovery()");
     }
 
+    /// A copy that, once it runs, replays this server's later WAL up to the present moment and no further.
+    pub fn point_in_time(&self) -> Self {
+        let copy = self.copy(false);
+        self.sql("SELECT pg_create_restore_point('now'), pg_switch_wal()");
+        copy.write("recovery.signal", "");
+        copy.configure(&format!(
+            "restore_command = 'cp {}/%f %p'\nrecovery_target_name = 'now'\nrecovery_target_action = promote",
+            self.home.path("data/pg_wal").display()
+        ));
+        copy
+    }
+
+    /// Another server, not yet running, into which a dump of `shop` has been restored.
+    pub fn dump_and_restore(&self) -> Self {
+        self.home.run(self.program("pg_dump").args(["-Fc", "--no-sync", "-f", "dump", &self.url()]));
+        let mut new = Self::start();
+        new.home.run(new.program("pg_restore").args(["-1", "-d", &new.url()]).arg(self.home.path("dump")));
+        new.stop();
+        new
+    }
+
+    /// Stops this server, and gives what `pg_upgrade` makes of it, not yet running. The version stays the same.
+    pub fn upgrade(&mut self) -> Self {
+        self.stop();
+        let new = Self::without_data();
+        // A copy of the usual files would have the same system identifier.
+        new.initdb();
+        new.configure(SETTINGS);
+        let mut upgrade = new.program("pg_upgrade");
+        upgrade.args(["-U", "postgres", "-D", "data", "-d"]).arg(self.home.path("data"));
+        // PostgreSQL 14 lacks the option.
+        let may_skip_sync = self.major_version() >= 15;
+        upgrade.args(may_skip_sync.then_some("--no-sync"));
+        upgrade.arg("-b").arg(programs()).arg("-B").arg(programs());
+        new.home.run(upgrade.args(["-p", &self.port.to_string(), "-P", &new.port.to_string()]));
+        new
+    }
+
     /// The URL for the role `app`.
     pub fn url(&self) -> String {
         self.url_for("app", "shop")
@@ -114,8 +152,13 @@ impl PostgresServer {
     /// Stops it cleanly, and starts it with more settings.
     pub fn restart_with(&mut self, settings: &str) {
         self.configure(settings);
-        self.process.take().unwrap().end(Signal::SIGINT);
+        self.stop();
         self.resume();
+    }
+
+    /// A clean shutdown.
+    pub fn stop(&mut self) {
+        self.process.take().unwrap().end(Signal::SIGINT);
     }
 
     /// An immediate shutdown: no checkpoint, and WAL that was not written is lost.
@@ -127,10 +170,21 @@ impl PostgresServer {
 
     /// Starts it, and waits until it takes connections.
     pub fn resume(&mut self) {
+        self.run_until("\nready");
+    }
+
+    /// Starts it into a recovery that never ends, so that it turns every connection away.
+    pub fn resume_without_end(&mut self) {
+        self.write("standby.signal", "");
+        self.configure("hot_standby = off");
+        self.run_until("\nstandby");
+    }
+
+    fn run_until(&mut self, state: &str) {
         let mut server = self.program("postgres");
         server.args(["-D", "data", "-p", &self.port.to_string()]).envs(self.environment.clone());
         let (pid_file, is_ready) =
-            (self.home.path("data/postmaster.pid"), |text: String| text.contains("\nready"));
+            (self.home.path("data/postmaster.pid"), |text: String| text.contains(state));
         _ = std::fs::remove_file(&pid_file);
         self.process =
             Some(self.home.serve(&mut server, || std::fs::read_to_string(&pid_file).is_ok_and(is_ready)));
@@ -150,14 +204,22 @@ impl PostgresServer {
     fn initialise(&self) {
         static FRESH: OnceLock<Snapshot> = OnceLock::new();
         let fresh = FRESH.get_or_init(|| {
-            let options =
-                ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"];
-            self.home.run(self.program("initdb").args(options));
+            self.initdb();
             Snapshot::of(&self.home, "data")
         });
         if !self.home.path("data").exists() {
             fresh.restore(&self.home);
         }
+    }
+
+    fn major_version(&self) -> u32 {
+        std::fs::read_to_string(self.home.path("data/PG_VERSION")).unwrap().trim().parse().unwrap()
+    }
+
+    fn initdb(&self) {
+        let options =
+            ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"];
+        self.home.run(self.program("initdb").args(options));
     }
 
     fn without_data() -> Self {

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+const NOWHERE: u16 = 0;
+
 /// When a connection breaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
@@ -60,6 +62,11 @@ impl Proxy {
         self.shared.target.store(target, SeqCst);
     }
 
+    /// New connections are closed at once, until the next `redirect`.
+    pub fn refuse(&self) {
+        self.redirect(NOWHERE);
+    }
+
     /// Cuts the next connection whose client sends `text`.
     pub fn arm(&self, text: &'static str, cut: Cut) {
         self.shared.armed.lock().unwrap().push((text, cut));
@@ -85,7 +92,10 @@ impl Drop for Proxy {
 
 impl Shared {
     fn carry(&self, client: TcpStream) -> io::Result<()> {
-        let server = TcpStream::connect(("127.0.0.1", self.target.load(SeqCst)))?;
+        let server = match self.target.load(SeqCst) {
+            NOWHERE => return Ok(()),
+            port => TcpStream::connect(("127.0.0.1", port))?,
+        };
         client.set_nodelay(true).and(server.set_nodelay(true))?;
         let is_deaf = AtomicBool::new(false);
         thread::scope(|scope| {

@@ -5,11 +5,6 @@ use tokio_postgres::error::SqlState;
 
 use super::*;
 
-async fn insert_by(client: &impl GenericClient, ticket: &[i64]) -> Result<i64, tokio_postgres::Error> {
-    let insert = "INSERT INTO orders VALUES (plimsoll.next_id($1), 'anchor') RETURNING id";
-    Ok(client.query_typed_one(insert, &[(&ticket, tokio_postgres::types::Type::INT8_ARRAY)]).await?.get(0))
-}
-
 /// Writes one row, after which the writer knows the gate and its tickets go the quick way.
 async fn warm_up(writer: &Writer<Postgres>, client: &Client) -> Receipt {
     let ticket = writer.ticket().await.unwrap();
