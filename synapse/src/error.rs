@@ -23,9 +23,12 @@ pub enum Error {
     /// The database failed.
     #[error("the database failed")]
     Database(#[source] BoxError),
-    /// Redis failed.
+    /// Redis failed, and may come back.
     #[error("cannot listen to Redis")]
     Redis(#[source] BoxError),
+    /// Redis refused the login or the channel, or failed in a way that is not known to pass.
+    #[error("Redis refuses the subscription")]
+    RedisRefused(#[source] BoxError),
     /// The admin API failed.
     #[error("cannot use Synapse's admin API")]
     Admin(#[source] BoxError),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
+use redis::RedisError;
 use redis::aio::PubSub;
 use tokio::time::{sleep, timeout};
 
@@ -35,17 +36,17 @@ impl Subscription {
         Ok(this)
     }
 
-    /// The next message. An error says that the connection has broken; the next call then waits until it is back, and
-    /// gives a line that [marks the gap](Line::is_gap).
+    /// The next message. [`Error::Redis`] says that the connection has broken; the next call then waits until it is
+    /// back, and gives a line that [marks the gap](Line::is_gap). Any other error is lasting.
     pub async fn next(&mut self) -> Result<Line> {
         let text = loop {
             let Some(connection) = &mut self.connection else {
                 sleep(PAUSE).await;
-                self.connection = self.connect().await.ok();
-                if self.connection.is_some() {
-                    break Line::GAP.to_owned();
-                }
-                continue;
+                self.connection = match self.connect().await {
+                    Err(Error::Redis(_)) => continue,
+                    connection => Some(connection?),
+                };
+                break Line::GAP.to_owned();
             };
             let heard = timeout(SILENCE, connection.on_message().next()).await;
             match heard {
@@ -77,8 +78,17 @@ impl Subscription {
         };
         let answer =
             timeout(SILENCE, connect).await.map_err(|_| Error::Redis("it does not answer".into()))?;
-        answer.map_err(|error: redis::RedisError| Error::Redis(error.into()))
+        answer.map_err(|error| {
+            if may_pass(&error) { Error::Redis(error.into()) } else { Error::RedisRefused(error.into()) }
+        })
     }
+}
+
+/// A full server has no code of its own, and its answer can pass for that to the login.
+fn may_pass(error: &RedisError) -> bool {
+    error.is_io_error()
+        || matches!(error.code(), Some("LOADING" | "BUSY" | "MASTERDOWN" | "TRYAGAIN"))
+        || error.to_string().contains("max number of clients")
 }
 
 impl fmt::Debug for Subscription {

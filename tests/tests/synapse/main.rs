@@ -6,6 +6,7 @@ mod recorded;
 mod repairs;
 mod tables;
 mod vectors;
+mod watching;
 
 use plimsoll_tests::shell::*;
 use serde_json::{Value, json};

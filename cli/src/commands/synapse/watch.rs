@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
-use plimsoll_synapse::Config;
 use plimsoll_synapse::database::{Database, Location};
 use plimsoll_synapse::replication::{Monitor, Subscription};
+use plimsoll_synapse::{Config, Error};
 
 use super::audit::Patience;
 use super::metrics;
@@ -84,9 +84,9 @@ impl Watch {
         let (mut lines, mut ticks) = (pin!(lines), tokio::time::interval(REFRESH));
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         ticks.reset();
-        loop {
+        let end = loop {
             tokio::select! {
-                () = &mut interrupted => break,
+                () = &mut interrupted => break Ok(Verdict::Fine),
                 _ = ticks.tick() => {
                     capture.as_mut().map(Write::flush).transpose().context("cannot record")?;
                     monitor.tick(Subscription::now());
@@ -94,10 +94,14 @@ impl Watch {
                 }
                 Some(line) = lines.next() => {
                     screen.latest.send_modify(|latest| latest.is_connected = line.is_ok());
-                    let Ok(line) = line else {
-                        _ = writeln!(io::stderr(), "warning: the connection to Redis has broken; trying again");
-                        screen.tell(monitor.finish())?;
-                        continue;
+                    let line = match line {
+                        Ok(line) => line,
+                        Err(Error::Redis(_)) => {
+                            _ = writeln!(io::stderr(), "warning: the connection to Redis has broken; trying again");
+                            screen.tell(monitor.finish())?;
+                            continue;
+                        }
+                        Err(lasting) => break Err(lasting.into()),
                     };
                     capture.as_mut().map(|capture| writeln!(capture, "{}", line.recorded())).transpose().context("cannot record")?;
                     screen.tell(monitor.hear(&line)?)?;
@@ -107,9 +111,9 @@ impl Watch {
                     }
                 }
             }
-        }
+        };
         capture.as_mut().map(Write::flush).transpose().context("cannot record")?;
-        screen.tell(monitor.finish()).map(|()| Verdict::Fine)
+        screen.tell(monitor.finish()).and(end)
     }
 
     fn redis(&self) -> Result<(String, Option<Config>)> {
