@@ -108,7 +108,10 @@ async fn status_of(database: &Database, stream: &Stream, config: Option<&Config>
     let (mut problems, mut sequence) = (Vec::new(), None);
     let mut report = |kind, harm, cure| problems.push(Problem { kind, harm, cure });
     let highest = table.max(positions.values().copied().max()).unwrap_or(1);
-    let raise = format!("stop Synapse, and run SELECT setval('{name}', {highest});");
+    // Synapse may write on until the cure is run.
+    let raise = format!(
+        "stop Synapse, and run SELECT setval('{name}', greatest(last_value, {highest})) FROM {name};"
+    );
 
     if database.has(name).await? {
         let read = format!(

@@ -1,6 +1,7 @@
 //! `plimsoll synapse`, on recorded data and on real servers.
 #![cfg(unix)]
 
+mod changing;
 mod cluster;
 mod recorded;
 mod repairs;

@@ -1,0 +1,66 @@
+//! Tables on PostgreSQL that the tests fill themselves, and change under a command.
+
+use plimsoll_servers::PostgresServer;
+
+use super::*;
+
+pub struct Site {
+    pub postgres: PostgresServer,
+    pub shell: Shell,
+}
+
+impl Site {
+    /// As much of Synapse's schema as the commands read, and then `fill`.
+    pub fn with(fill: &str) -> Self {
+        let of_events = "rooms blocked_rooms event_auth event_edges event_json event_push_actions_staging event_relations
+            event_auth_chain_to_calculate redactions rejections state_events room_memberships partial_state_events
+            event_push_actions event_search current_state_events event_forward_extremities sliding_sync_joined_rooms_to_recalculate
+            threads timeline_gaps event_labels room_retention room_ban_redactions";
+        let others = "schema_version (version int); schema_compat_version (compat_version int); users (name text);
+            events (room_id text, event_id text, stream_ordering bigint, type text, state_key text);
+            stream_positions (stream_name text, instance_name text, stream_id bigint);
+            event_to_state_groups (event_id text, state_group bigint); state_groups (id bigint, room_id text, event_id text);
+            state_group_edges (state_group bigint, prev_state_group bigint); state_groups_persisting (state_group bigint, inserted_ts bigint);
+            state_groups_state (state_group bigint, room_id text, type text, state_key text, event_id text);
+            state_groups_pending_deletion (state_group bigint, insertion_ts bigint); scheduled_tasks (resource_id text, status text, action text);
+            event_auth_chains (event_id text, chain_id bigint, sequence_number bigint);
+            event_auth_chain_links (origin_chain_id bigint, origin_sequence_number bigint);
+            local_current_membership (room_id text, event_id text, membership text); partial_state_rooms (room_id text, join_event_id text);
+            sliding_sync_membership_snapshots (room_id text, membership_event_id text);
+            sliding_sync_joined_rooms (room_id text, event_stream_ordering bigint);
+            msc4242_state_dag_edges (room_id text, event_id text, prev_state_event_id text);
+            current_state_delta_stream (stream_id bigint, room_id text, type text, state_key text);
+            stats_incremental_position (stream_id bigint); user_directory_stream_pos (stream_id bigint)";
+        let tables =
+            of_events.split_whitespace().map(|table| format!("{table} (room_id text, event_id text)"));
+        let create: String = tables
+            .chain(others.split(';').map(str::to_owned))
+            .map(|table| format!("CREATE TABLE {table};"))
+            .collect();
+        let rest = "CREATE SEQUENCE events_stream_seq; CREATE SEQUENCE events_backfill_stream_seq; INSERT INTO users VALUES ('@ada:here');
+                    INSERT INTO schema_version VALUES (94); INSERT INTO schema_compat_version VALUES (84)";
+        let this = Self { postgres: PostgresServer::start(), shell: Shell::new(PLIMSOLL) };
+        this.sql(&format!("{create} {rest}; {fill}"));
+        this
+    }
+
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> String {
+        self.postgres.psql("app", sql).unwrap()
+    }
+
+    fn run(&self, command: &str, flags: &str) -> Output {
+        self.shell.run(format!("synapse {command} {} {flags}", self.postgres.url()).trim())
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn a_cure_that_is_run_late_sets_no_sequence_back() {
+    let site = Site::with("INSERT INTO events VALUES ('r', '$a', 50)");
+    let events = json_lines(&site.run("status", "--json").out).remove(0);
+    let cure = events["problems"][0]["cure"].as_str().unwrap().split_once("run ").unwrap().1;
+    assert_eq!(site.sql(cure), "50");
+    site.sql("SELECT setval('events_stream_seq', 70)");
+    assert_eq!(site.sql(cure), "70");
+}
