@@ -58,6 +58,13 @@ pub async fn survey(database: &Database, config: Option<&Config>) -> Result<Vec<
     Ok(all)
 }
 
+/// Whether [`survey`] can find open transactions. PostgreSQL hides those of other roles, and a standby has none.
+pub async fn sees_transactions(database: &Database) -> Result<bool> {
+    let find = "SELECT 1 FROM pg_class WHERE oid = 'events'::regclass AND NOT pg_is_in_recovery()
+                AND (pg_has_role(relowner, 'USAGE') OR pg_has_role('pg_read_all_stats', 'USAGE'))";
+    Ok(!database.is_postgres() || database.exists(find, &[]).await?)
+}
+
 /// What a process believes that starts now.
 pub(crate) async fn belief_at_start(
     database: &Database,

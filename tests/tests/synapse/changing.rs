@@ -64,3 +64,15 @@ fn a_cure_that_is_run_late_sets_no_sequence_back() {
     site.sql("SELECT setval('events_stream_seq', 70)");
     assert_eq!(site.sql(cure), "70");
 }
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn status_says_when_it_cannot_see_open_transactions() {
+    let site = Site::with("");
+    site.postgres.sql("CREATE ROLE guest LOGIN IN ROLE pg_read_all_data");
+    let warning =
+        || site.shell.run(&format!("synapse status {}", site.postgres.url_for("guest", "shop"))).err;
+    assert!(warning().contains("pg_read_all_stats"));
+    site.postgres.sql("GRANT pg_read_all_stats TO guest");
+    assert_eq!([warning(), site.run("status", "").err], ["", ""]);
+}

@@ -24,10 +24,14 @@ pub struct Status {
 impl Status {
     pub async fn run(self) -> Result<Verdict> {
         let (location, config) = self.database.find()?;
-        let (streams, out) = (
-            status::survey(&Database::open(&location).await?, config.as_ref()).await?,
-            &mut io::stdout().lock(),
-        );
+        let database = Database::open(&location).await?;
+        if !status::sees_transactions(&database).await? {
+            _ = writeln!(
+                io::stderr(),
+                "warning: open transactions do not show; connect to the primary, as Synapse's role or one in pg_read_all_stats"
+            );
+        }
+        let (streams, out) = (status::survey(&database, config.as_ref()).await?, &mut io::stdout().lock());
         if streams.is_empty() {
             _ = writeln!(
                 io::stderr(),
