@@ -8,5 +8,5 @@ mod subscription;
 mod tracker;
 
 pub use capture::{Capture, Line};
-pub use monitor::{Blocker, Evidence, Finding, Monitor, Standing};
+pub use monitor::{Blocker, Evidence, Finding, Monitor, Retreat, Standing};
 pub use subscription::Subscription;

@@ -124,6 +124,28 @@ pub struct Blocker {
     pub since_ms: Option<u64>,
 }
 
+/// A writer has begun below the position that it had. It may after a restart, and does after a restore.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retreat {
+    /// The stream.
+    pub stream: &'static str,
+    /// The position that the writer had.
+    pub from: i64,
+    sequence: &'static str,
+}
+
+impl Retreat {
+    /// The last value of the stream's sequence, if that has gone back too. What was heard before then holds no more.
+    pub async fn set_back_to(&self, database: &Database) -> Result<Option<i64>> {
+        if !database.is_postgres() {
+            return Ok(None);
+        }
+        let last = database.number(&format!("SELECT last_value FROM {}", self.sequence), &[]).await?;
+        Ok(last.filter(|&last| last < self.from))
+    }
+}
+
 impl Monitor {
     /// It calls a stream stalled once an announcement has waited for `patience`.
     pub fn new(patience: Duration) -> Self {
@@ -153,6 +175,14 @@ impl Monitor {
             self.streams.insert(stream.name, Tracker::new(stream.name, belief));
         }
         Ok(())
+    }
+
+    /// Whether `line`, which it has not heard yet, takes a writer back.
+    pub fn retreat_in(&self, line: &Line) -> Option<Retreat> {
+        let Command::Position { stream, writer, new, .. } = line.command() else { return None };
+        let stream = STREAMS.iter().find(|known| known.name == stream)?;
+        let from = self.streams.get(stream.name)?.belief.writers().find(|&(known, _)| known == writer)?.1?;
+        (new < from).then_some(Retreat { stream: stream.name, from, sequence: stream.sequence })
     }
 
     /// Takes in one line, and returns the losses that it shows and the stalls that it ends.

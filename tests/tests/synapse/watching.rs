@@ -2,6 +2,7 @@
 
 use plimsoll_servers::RedisServer;
 
+use super::changing::Site;
 use super::*;
 
 /// Once it listens. Its errors go to a file.
@@ -38,4 +39,31 @@ fn a_full_redis_is_waited_for_and_a_refused_login_is_not() {
         "{}",
         errors(&shell)
     );
+}
+
+#[test]
+#[cfg_attr(not(all(has_postgres, has_redis)), ignore = "needs PostgreSQL and Redis")]
+fn a_restore_is_named_and_its_new_rows_are_no_losses() {
+    let (redis, site) = (RedisServer::start(), Site::with("SELECT setval('events_stream_seq', 90)"));
+    let mut watch =
+        watch(&site.shell, &redis.url(), &format!("--db {} --record capture", site.postgres.url()));
+    let publish = |lines: &[&str]| lines.iter().for_each(|line| _ = redis.command(&["PUBLISH", "hs", line]));
+    // A writer that restarts may go back to its own last row.
+    publish(&[
+        "POSITION events a 10 10",
+        "POSITION events a 10 89",
+        "POSITION events a 10 10",
+        "RDATA events a 90 []",
+    ]);
+    watch.until(|line| line.contains(r#""upto":90"#));
+    assert!(!errors(&site.shell).contains("warning"));
+
+    site.sql("SELECT setval('events_stream_seq', 20)");
+    publish(&["POSITION events a 20 20", "RDATA events a 21 []"]);
+    let next = watch.until(|line| line.contains("loss") || line.contains(r#""upto":21"#));
+    assert!(
+        !next.contains("loss") && errors(&site.shell).contains("events has gone back from 90 to 20"),
+        "{next}"
+    );
+    site.shell.run("synapse audit capture").ok();
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use plimsoll_synapse::database::{Database, Location};
-use plimsoll_synapse::replication::{Monitor, Subscription};
+use plimsoll_synapse::replication::{Line, Monitor, Retreat, Subscription};
 use plimsoll_synapse::{Config, Error};
 
 use super::audit::Patience;
@@ -103,6 +103,13 @@ impl Watch {
                         }
                         Err(lasting) => break Err(lasting.into()),
                     };
+                    if let Some((retreat, location)) = monitor.retreat_in(&line).zip(database.as_ref())
+                        && is_set_back(retreat, location).await
+                    {
+                        capture.as_mut().map(|capture| writeln!(capture, "{}", Line::GAP)).transpose().context("cannot record")?;
+                        screen.tell(monitor.finish())?;
+                        start(&mut monitor, Some(location), config.as_ref()).await;
+                    }
                     capture.as_mut().map(|capture| writeln!(capture, "{}", line.recorded())).transpose().context("cannot record")?;
                     screen.tell(monitor.hear(&line)?)?;
                     if line.is_gap() {
@@ -134,22 +141,36 @@ fn open_capture(path: &PathBuf) -> io::Result<BufWriter<File>> {
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let mut file = options.create(true).append(true).open(path)?;
     if file.metadata()?.len() > 0 {
-        writeln!(file, "\n{}", plimsoll_synapse::replication::Line::GAP)?;
+        writeln!(file, "\n{}", Line::GAP)?;
     }
     Ok(BufWriter::new(file))
 }
 
-/// An outage is no time to give up because the database is slow.
 async fn start(monitor: &mut Monitor, database: Option<&Location>, config: Option<&Config>) {
     let Some(location) = database else { return };
     let read = async { monitor.start_from(&Database::open(location).await?, config).await };
+    consult(read, "a stall that began earlier").await;
+}
+
+async fn is_set_back(retreat: Retreat, location: &Location) -> bool {
+    let read = async { retreat.set_back_to(&Database::open(location).await?).await };
+    let Some(to) = consult(read, "a restore").await.flatten() else { return false };
+    _ = writeln!(
+        io::stderr(),
+        "warning: the sequence of {} has gone back from {} to {to}, as after a restore, so IDs will come again; starting anew",
+        retreat.stream,
+        retreat.from
+    );
+    true
+}
+
+/// An outage is no time to give up because the database is slow.
+async fn consult<T>(read: impl Future<Output = Result<T, Error>>, missed: &str) -> Option<T> {
     let problem = match tokio::time::timeout(DATABASE_PATIENCE, read).await {
-        Ok(Ok(())) => return,
+        Ok(Ok(answer)) => return Some(answer),
         Ok(Err(error)) => error_text(&error.into()),
         Err(_) => "it is too slow".to_owned(),
     };
-    _ = writeln!(
-        io::stderr(),
-        "warning: going on without the database, so a stall that began earlier may not show: {problem}"
-    );
+    _ = writeln!(io::stderr(), "warning: going on without the database, so {missed} may not show: {problem}");
+    None
 }
