@@ -47,12 +47,14 @@ pub struct Capture<R> {
     source: R,
     buffer: Vec<u8>,
     number: u64,
+    /// Where positions were announced, if the lines say.
+    channel: Option<String>,
 }
 
 impl<R: BufRead> Capture<R> {
     /// Reads from `source`.
     pub fn new(source: R) -> Self {
-        Self { source, buffer: Vec::new(), number: 0 }
+        Self { source, buffer: Vec::new(), number: 0, channel: None }
     }
 
     fn read(&mut self) -> io::Result<Option<Line>> {
@@ -61,8 +63,9 @@ impl<R: BufRead> Capture<R> {
             return Ok(None);
         }
         self.number += 1;
-        let unreadable =
-            |what| Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {}: {what}", self.number)));
+        let unreadable = |what: &str| {
+            Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {}: {what}", self.number)))
+        };
         if self.number == 1 && self.buffer.contains(&0) {
             return unreadable("this is not UTF-8 text; unpack it, or save it in that encoding");
         } else if self.buffer.trim_ascii_end().contains(&b'\r') && self.number == 1 {
@@ -72,7 +75,17 @@ impl<R: BufRead> Capture<R> {
             || self.source.skip_until(b'\n')? > 0 && self.buffer.len() as u64 == KEPT_BYTES;
         let text = String::from_utf8_lossy(&self.buffer);
         let (ms, text) = timed(text.trim_start_matches('\u{feff}').trim());
-        let mut line = Line { number: self.number, ms, text: unwrapped(text) };
+        let (channel, text) = unwrapped(text);
+        let mut line = Line { number: self.number, ms, text };
+        if let Some(channel) = channel
+            && matches!(line.command(), Command::Row { .. } | Command::Position { .. })
+            && let first = self.channel.get_or_insert_with(|| channel.to_owned())
+            && first != channel
+        {
+            return unreadable(&format!(
+                "the channels {first:?} and {channel:?} are of two servers; keep the lines of one"
+            ));
+        }
         // A recorder that was stopped leaves half a line.
         if !is_whole && line.command() == Command::Damaged {
             line.text.clear();
@@ -149,27 +162,25 @@ fn timed(line: &str) -> (Option<u64>, &str) {
 }
 
 /// The message in `3) "…"`, in `"message","channel","…"` with or without brackets, or in `[…] "PUBLISH" "channel" "…"`.
-fn unwrapped(text: &str) -> String {
+/// The channel comes first, if the line has it.
+fn unwrapped(text: &str) -> (Option<&str>, String) {
     if text.starts_with(|first: char| first.is_ascii_uppercase()) {
-        return text.to_owned();
+        return (None, text.to_owned());
     }
     let numbered = text.strip_prefix("3) \"").or(text.strip_prefix("4) \""));
-    let after = |start: &str, fields: usize, between: &str| {
+    let after = |start: &str, skipped: usize| {
         let rest = text.trim_start_matches('[').strip_prefix(start)?;
-        rest.splitn(fields + 1, between).nth(fields)
+        rest.splitn(skipped + 1, "\",\"").nth(skipped)?.split_once("\",\"")
     };
     let published = text.split_once("] ").and_then(|(_, command)| {
         command.get(..11).filter(|verb| verb.eq_ignore_ascii_case("\"publish\" \""))?;
-        Some(command[11..].split_once("\" \"")?.1)
+        command[11..].split_once("\" \"")
     });
-    match numbered
-        .or(after("\"message\",\"", 1, "\",\""))
-        .or(after("\"pmessage\",\"", 2, "\",\""))
-        .or(published)
-    {
-        Some(quoted) => {
-            quoted.strip_suffix("\"]").or(quoted.strip_suffix('"')).unwrap_or(quoted).replace("\\\"", "\"")
-        }
-        None => text.to_owned(),
-    }
+    let named = after("\"message\",\"", 0).or(after("\"pmessage\",\"", 1)).or(published);
+    let (channel, quoted) = match (numbered, named) {
+        (Some(quoted), _) => (None, quoted),
+        (None, Some((channel, quoted))) => (Some(channel), quoted),
+        (None, None) => return (None, text.to_owned()),
+    };
+    (channel, quoted.strip_suffix("\"]").or(quoted.strip_suffix('"')).unwrap_or(quoted).replace("\\\"", "\""))
 }

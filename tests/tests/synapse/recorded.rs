@@ -122,3 +122,22 @@ fn bad_input_is_named_and_hostile_text_stays_text() {
         "{audit:?}"
     );
 }
+
+#[test]
+fn the_channels_of_two_servers_are_not_read_as_one() {
+    let shell = Shell::new(PLIMSOLL);
+    let forms: [fn(&str, &str) -> String; 3] = [
+        |channel, text| format!("1.5 [0 [::1]:4] \"PUBLISH\" {channel:?} {text:?}\n"),
+        |channel, text| format!("\"message\",{channel:?},{text:?}\n"),
+        |channel, text| format!("\"pmessage\",\"*\",{channel:?},{text:?}\n"),
+    ];
+    for form in forms {
+        let one = form("a.test", "RDATA events master 5 []")
+            + &form("a.test/USER_IP", "USER_IP []")
+            + &form("shop", "hi");
+        shell.pipe(&*one, "synapse audit -").ok();
+        let two =
+            one + &form("b.test", "RDATA events master 900 []") + &form("a.test", "RDATA events master 6 []");
+        shell.pipe(two, "synapse audit -").fails_with(r#"line 4: the channels "a.test" and "b.test""#);
+    }
+}
