@@ -141,3 +141,10 @@ fn the_channels_of_two_servers_are_not_read_as_one() {
         shell.pipe(two, "synapse audit -").fails_with(r#"line 4: the channels "a.test" and "b.test""#);
     }
 }
+
+#[test]
+fn an_audit_says_that_its_capture_has_gaps() {
+    let capture = "1 RDATA events a 5 []\n2 # reconnected\n3 RDATA events a 9 []\n";
+    let audit = Shell::new(PLIMSOLL).pipe(capture, "synapse audit -");
+    assert!(audit.err.contains("1 gap, from line 2"), "{audit:?}");
+}

@@ -188,3 +188,11 @@ fn only_what_nothing_needs_is_an_orphan() {
         ("1,2,3,5,8,9".into(), "1,6".into())
     );
 }
+
+#[test]
+fn a_report_says_what_it_has_passed_over() {
+    let shell = Shell::new(PLIMSOLL);
+    tables(&shell).execute_batch("INSERT INTO state_group_edges VALUES (3, 1), (3, 2)").unwrap();
+    let report = shell.run("synapse state report db");
+    assert!(report.err.contains("passed over the remnants: state group 3 has two parents"), "{report:?}");
+}

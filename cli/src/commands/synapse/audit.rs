@@ -47,7 +47,7 @@ impl Audit {
             (Monitor::new(self.patience.stall_after), BufWriter::new(io::stdout().lock()));
         super::source::config_of(&self.config)?.inspect(|config| monitor.expect(config));
 
-        let mut count = 0;
+        let (mut count, mut gaps) = (0, None);
         let mut print = |findings: Vec<Finding>| {
             count += findings.len() as u64;
             findings.iter().try_for_each(|found| {
@@ -55,7 +55,11 @@ impl Audit {
             })
         };
         for line in Capture::new(BufReader::with_capacity(1 << 16, source)) {
-            print(monitor.hear(&line.with_context(place)?).with_context(place)?)?;
+            let line = line.with_context(place)?;
+            if line.is_gap() {
+                gaps.get_or_insert((0, line.number)).0 += 1;
+            }
+            print(monitor.hear(&line).with_context(place)?)?;
         }
         print(monitor.finish())?;
         out.flush()?;
@@ -65,6 +69,13 @@ impl Audit {
                 io::stderr(),
                 "warning: passed over {}, from line {first} on",
                 counted(damaged, "damaged line", "damaged lines")
+            );
+        }
+        if let Some((gaps, first)) = gaps {
+            let gaps = counted(gaps, "gap", "gaps");
+            _ = writeln!(
+                io::stderr(),
+                "warning: the capture has {gaps}, from line {first} on; no finding shows across one"
             );
         }
         ensure!(

@@ -165,6 +165,9 @@ async fn report(location: &Location, top: usize, min_age: Duration, json: bool) 
     let report =
         Repair::report(location, top, min_age, &mut move |doing, done, total| bar.show(doing, done, total))
             .await?;
+    for skipped in &report.orphans.skipped {
+        _ = writeln!(io::stderr(), "warning: the search for orphans passed over {skipped}");
+    }
     let out = &mut io::stdout().lock();
     if json {
         report.rooms.iter().try_for_each(|room| json_line(out, room))?;
