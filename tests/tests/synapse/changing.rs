@@ -1,5 +1,8 @@
 //! Tables on PostgreSQL that the tests fill themselves, and change under a command.
 
+use std::io::{BufRead, BufReader, Write};
+use std::sync::mpsc::{Receiver, channel};
+
 use plimsoll_servers::PostgresServer;
 
 use super::*;
@@ -52,7 +55,37 @@ impl Site {
     fn run(&self, command: &str, flags: &str) -> Output {
         self.shell.run(format!("synapse {command} {} {flags}", self.postgres.url()).trim())
     }
+
+    /// Deletes the room `r` beside an admin API that does nothing, and has the users of `server`. Gives its requests too.
+    fn delete_beside(&self, server: &'static str) -> (Output, Receiver<String>) {
+        let (listener, (sender, requests)) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+        let flags = format!("r --apply --token-file token --url http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                let mut lines = BufReader::new(socket.try_clone().unwrap()).lines().map_while(Result::ok);
+                let request = lines.next().unwrap();
+                let (status, body) = match request.contains("/users/") && !request.contains(server) {
+                    true => (400, json!({"error": "not a local user"})),
+                    false => (200, json!({"delete_id": "1", "status": "complete"})),
+                };
+                _ = sender.send(request);
+                let length = body.to_string().len();
+                _ = write!(
+                    socket,
+                    "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
+                );
+                lines.for_each(drop);
+            }
+        });
+        std::fs::write(self.shell.path("token"), "secret").unwrap();
+        (self.run("delete-room", &flags), requests)
+    }
 }
+
+/// Snapshots of the room `r` that take several transactions to compress.
+const SNAPSHOTS: &str = "INSERT INTO state_groups SELECT n, 'r', '' FROM generate_series(1, 300) n;
+    INSERT INTO state_groups_state SELECT n, 'r', 't', k, '$e' FROM generate_series(1, 300) n, generate_series(1, n) k;
+    CREATE INDEX ON state_groups_state (state_group); CREATE INDEX ON state_group_edges (state_group); CREATE INDEX ON state_groups (id)";
 
 #[test]
 #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
@@ -75,4 +108,14 @@ fn status_says_when_it_cannot_see_open_transactions() {
     assert!(warning().contains("pg_read_all_stats"));
     site.postgres.sql("GRANT pg_read_all_stats TO guest");
     assert_eq!([warning(), site.run("status", "").err], ["", ""]);
+}
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn work_that_is_not_finished_fails() {
+    let in_flight =
+        "INSERT INTO state_groups_persisting VALUES (3, 1e15); INSERT INTO blocked_rooms VALUES ('r')";
+    let site = Site::with(&format!("{SNAPSHOTS}; {in_flight}"));
+    site.run("state compress", "--apply").fails_with("did not finish 1 room");
+    site.delete_beside("here").0.fails_with("some of the room is left");
 }

@@ -128,7 +128,8 @@ fn repairs_beside_a_running_server_change_no_state_and_survive_kills() {
             };
             site.kill("state compress", "--apply", is_due);
         }
-        site.run("state compress", "--apply").ok();
+        // A run fails if Synapse has kept a group in flight.
+        until(|| site.run("state compress", "--apply").code == Some(0));
         assert_eq!(json!(count(&rows_of("!gone:example.test"))), report[0]["rows_compressed"]);
         assert!(count(&rows_of(&room)) < 1000);
     });

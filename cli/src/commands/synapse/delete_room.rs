@@ -60,6 +60,10 @@ impl DeleteRoom {
         };
         self.change.conclude(&remains, &in_words(&remains))?;
         ensure!(!remains.exists, "Synapse has not purged the room; its log says why");
+        ensure!(
+            remains.events + remains.groups == 0,
+            "some of the room is left, since it is still marked as in use"
+        );
         Ok(Verdict::Fine)
     }
 

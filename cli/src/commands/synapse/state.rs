@@ -114,7 +114,7 @@ impl Change {
 async fn compress(change: &Change, only: Vec<String>) -> Result<()> {
     let (repair, out) = (change.open().await?, &mut io::stdout());
     let rooms = if only.is_empty() { repair.rooms().await? } else { only.clone() };
-    let (mut before, mut after, mut skipped) = (0, 0, 0);
+    let (mut before, mut after, mut skipped, mut unfinished) = (0, 0, 0, 0);
     for (number, room) in (1..).zip(&rooms) {
         let (mut bar, place) = (Bar::new(), format!("room {number} of {}", rooms.len()));
         let done = repair
@@ -134,6 +134,7 @@ async fn compress(change: &Change, only: Vec<String>) -> Result<()> {
         };
         let Compressed { rows_before, rows_after, hops_before, hops_after, is_complete, .. } = done;
         (before, after) = (before + rows_before, after + rows_after);
+        unfinished += u64::from(change.apply && !is_complete);
         if change.json {
             json_line(out, &done)?;
         } else if (rows_before, hops_before) != (rows_after, hops_after) || !is_complete {
@@ -157,6 +158,7 @@ async fn compress(change: &Change, only: Vec<String>) -> Result<()> {
     }
     change.remind();
     ensure!(skipped == 0, "passed over {}", counted(skipped, "room", "rooms"));
+    ensure!(unfinished == 0, "did not finish {}; run this again later", counted(unfinished, "room", "rooms"));
     Ok(())
 }
 
