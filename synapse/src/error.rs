@@ -20,6 +20,9 @@ pub enum Error {
     /// The configuration, a capture or the database is not fit for the call. The text says why.
     #[error("{0}")]
     Unsuitable(String),
+    /// The room has no state groups, or has them no more.
+    #[error("the database has no state of room {0:?}")]
+    NoState(String),
     /// The database failed.
     #[error("the database failed")]
     Database(#[source] BoxError),

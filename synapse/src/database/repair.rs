@@ -75,10 +75,14 @@ impl Repair {
     }
 
     /// Runs `work` in a transaction, and then leaves a live server alone for half as long. It fails with
-    /// [`Error::Contended`] if it met a lock.
+    /// [`Error::Contended`] if it met a lock. Synapse may have been upgraded since the last one.
     pub(crate) async fn transact<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let started = Instant::now();
-        let result = self.within("BEGIN ISOLATION LEVEL READ COMMITTED", work).await;
+        let checked = async {
+            self.check_version().await?;
+            work.await
+        };
+        let result = self.within("BEGIN ISOLATION LEVEL READ COMMITTED", checked).await;
         if self.database.is_postgres() {
             let pause = if matches!(result, Err(Error::Contended)) {
                 Duration::from_millis(200)
@@ -135,6 +139,16 @@ impl Repair {
     }
 
     async fn checked(self) -> Result<Self> {
+        self.check_version().await?;
+        if !self.database.has("state_groups").await? {
+            return Err(Error::Unsuitable(
+                "the state tables are in another database, and that is not supported".into(),
+            ));
+        }
+        Ok(self)
+    }
+
+    async fn check_version(&self) -> Result<()> {
         let version = self
             .database
             .number("SELECT CAST(version AS bigint) FROM schema_version", &[])
@@ -149,12 +163,7 @@ impl Repair {
                 KNOWN_SCHEMA.0, KNOWN_SCHEMA.1
             )));
         }
-        if !self.database.has("state_groups").await? {
-            return Err(Error::Unsuitable(
-                "the state tables are in another database, and that is not supported".into(),
-            ));
-        }
-        Ok(self)
+        Ok(())
     }
 }
 

@@ -44,7 +44,7 @@ impl Repair {
         for tries_left in (0..TRIES).rev() {
             let (mut groups, mut texts) = (self.groups_of(room).await?, Texts::default());
             if groups.is_empty() {
-                return Err(Error::Unsuitable(format!("the database has no state of room {room:?}")));
+                return Err(Error::NoState(room.to_owned()));
             }
             self.refuse_if_purging(room).await?;
             // A group that is in flight is left alone, and with it all that are newer.
@@ -143,6 +143,7 @@ impl Repair {
 
     /// It reads each state from the tables before and after, and fails unless they agree.
     async fn rewrite(&self, room: &str, step: &Step<u32, u32>, texts: &mut Texts) -> Result<()> {
+        self.refuse_if_purging(room).await?;
         let (database, groups) = (&self.database, ids(step.groups()));
         let mut involved =
             [groups.clone(), ids(step.rewrites.values().filter_map(|delta| delta.parent))].concat();

@@ -158,9 +158,15 @@ impl Repair {
             while !rest.is_empty() {
                 let batch = rest.split_off(..self.batch_of(rest, ROWS_AT_ONCE).await?).unwrap_or_default();
                 let rows = "SELECT count(*) FROM state_groups_state WHERE state_group IN $1";
+                let remove = async {
+                    if let Some(room) = room {
+                        self.refuse_if_purging(room).await?;
+                    }
+                    self.remove(batch).await
+                };
                 found.state_rows += match self.applies {
                     false => self.database.number(rows, values![batch]).await?.unwrap_or(0).cast_unsigned(),
-                    true => match self.transact(self.remove(batch)).await {
+                    true => match self.transact(remove).await {
                         Err(Error::Contended) => continue 'plans,
                         rows => rows?,
                     },

@@ -101,7 +101,7 @@ impl Repair {
             match measure.await {
                 Err(problem) if problem.is_of_one_room() => found.damage = Some(problem.to_string()),
                 // It has been deleted meanwhile.
-                Err(crate::Error::Unsuitable(_)) => continue,
+                Err(crate::Error::NoState(_)) => continue,
                 result => result?,
             }
             rooms.extend((found.rows_compressed.is_some() || found.damage.is_some()).then_some(found));

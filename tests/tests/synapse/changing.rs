@@ -56,6 +56,16 @@ impl Site {
         self.shell.run(format!("synapse {command} {} {flags}", self.postgres.url()).trim())
     }
 
+    /// Has `sql` commit with the first transaction that deletes from `table`.
+    fn after_one_batch(&self, table: &str, sql: &str) {
+        self.sql(&format!(
+            "CREATE SEQUENCE batches;
+             CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $body$ BEGIN
+                 IF nextval('batches') = 1 THEN {sql}; END IF; RETURN NULL; END $body$;
+             CREATE TRIGGER meddle AFTER DELETE ON {table} EXECUTE FUNCTION meddle()"
+        ));
+    }
+
     /// Deletes the room `r` beside an admin API that does nothing, and has the users of `server`. Gives its requests too.
     fn delete_beside(&self, server: &'static str) -> (Output, Receiver<String>) {
         let (listener, (sender, requests)) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), channel());
@@ -118,4 +128,21 @@ fn work_that_is_not_finished_fails() {
     let site = Site::with(&format!("{SNAPSHOTS}; {in_flight}"));
     site.run("state compress", "--apply").fails_with("did not finish 1 room");
     site.delete_beside("here").0.fails_with("some of the room is left");
+}
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn a_repair_stops_when_synapse_is_upgraded_or_begins_to_purge() {
+    let used = "INSERT INTO event_to_state_groups VALUES ('$a', 301)";
+    for (command, flags) in [("state compress", "--apply"), ("state orphans", "--apply --min-age 0s")] {
+        for (change, cause) in [
+            ("UPDATE schema_version SET version = 1000", "schema version 1000"),
+            ("INSERT INTO scheduled_tasks VALUES ('r', 'active', 'shutdown_and_purge_room')", "passed over"),
+        ] {
+            let site = Site::with(&format!("{SNAPSHOTS}; {used}"));
+            site.after_one_batch("state_groups_state", change);
+            site.run(command, flags).fails_with(cause);
+            assert_eq!(site.sql("SELECT last_value FROM batches"), "1", "{command}: {change}");
+        }
+    }
 }

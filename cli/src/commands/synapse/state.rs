@@ -129,7 +129,7 @@ async fn compress(change: &Change, only: Vec<String>) -> Result<()> {
                 continue;
             }
             // It was deleted since the rooms were listed.
-            Err(plimsoll_synapse::Error::Unsuitable(_)) if only.is_empty() => continue,
+            Err(plimsoll_synapse::Error::NoState(_)) if only.is_empty() => continue,
             done => done?,
         };
         let Compressed { rows_before, rows_after, hops_before, hops_after, is_complete, .. } = done;
