@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use plimsoll_spec::room::{Stage, Sweep, Task, Tombstone};
 
-use crate::database::{Repair, Show, values};
+use crate::database::{Repair, Show, Value, values};
 use crate::{Error, Result};
 
 /// What the stages clear, in order.
@@ -126,6 +126,12 @@ impl Repair {
         let (orderings, events): (Vec<_>, Vec<_>) =
             self.next_events(room, cursor, rows).await?.into_iter().unzip();
         let delete = async {
+            // A shut room can still gain an event, as when an invitation is refused.
+            let pointed_to = self.pointed_to(room, Some(&events)).await?;
+            if !pointed_to.is_empty() {
+                cursor.spared.extend(pointed_to);
+                return Err(Error::Contended);
+            }
             let chains = "SELECT chain_id, sequence_number FROM event_auth_chains WHERE event_id IN $1";
             let links = format!(
                 "DELETE FROM event_auth_chain_links WHERE (origin_chain_id, origin_sequence_number) IN ({chains})"
@@ -174,13 +180,20 @@ impl Repair {
     }
 
     async fn cursor(&self, room: &str) -> Result<Cursor> {
-        let pointed_to = POINTERS.map(|(table, column)| {
-            format!("SELECT {column} FROM {table} WHERE room_id = $1 AND {column} IS NOT NULL")
+        let spared = self.pointed_to(room, None).await?.into_iter().collect();
+        Ok(Cursor { spared, after: i64::MIN, groups: None })
+    }
+
+    /// The events that Synapse's own tables need, of all in the room or `among` some.
+    async fn pointed_to(&self, room: &str, among: Option<&Vec<String>>) -> Result<Vec<String>> {
+        let wanted = if among.is_some() { "IN $2" } else { "IS NOT NULL" };
+        let by_name = POINTERS.map(|(table, column)| {
+            format!("SELECT {column} FROM {table} WHERE room_id = $1 AND {column} {wanted}")
         });
         let by_position = "SELECT event_id FROM sliding_sync_joined_rooms r JOIN events ON stream_ordering = event_stream_ordering WHERE r.room_id = $1";
-        let read = format!("{} UNION {by_position}", pointed_to.join(" UNION "));
-        let spared = self.database.rows(&read, values![room], |row| Ok(row.text(0)?.to_owned())).await?;
-        Ok(Cursor { spared: spared.into_iter().collect(), after: i64::MIN, groups: None })
+        let read = format!("{} UNION {by_position} AND event_id {wanted}", by_name.join(" UNION "));
+        let values: Vec<Value> = [room.into()].into_iter().chain(among.map(Value::from)).collect();
+        self.database.rows(&read, &values, |row| Ok(row.text(0)?.to_owned())).await
     }
 
     /// It is read outside the transaction, since after a kill it steps over the dead rows of all earlier batches.

@@ -146,3 +146,16 @@ fn a_repair_stops_when_synapse_is_upgraded_or_begins_to_purge() {
         }
     }
 }
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn an_event_that_becomes_current_during_a_deletion_is_left_to_synapse() {
+    let site = Site::with(
+        "INSERT INTO rooms VALUES ('r'); INSERT INTO blocked_rooms VALUES ('r');
+         INSERT INTO events SELECT 'r', '$' || n, n, 't' FROM generate_series(1, 500) n",
+    );
+    let refusal = "INSERT INTO events VALUES ('r', '$late', 501, 't'); INSERT INTO local_current_membership VALUES ('r', '$late', 'leave')";
+    site.after_one_batch("events", refusal);
+    site.delete_beside("here").0.fails_with("has not purged");
+    assert_eq!(site.sql("SELECT event_id FROM events"), "$late");
+}
