@@ -36,6 +36,17 @@ impl AdminApi {
         Ok(Self { url: url.to_owned(), token: token.to_owned(), http: http.build().into() })
     }
 
+    /// Fails unless `user`, who is in the database, is one of this server's.
+    pub(super) async fn check_user(&self, user: &str) -> Result<()> {
+        match self.request(format!("users/{}", utf8_percent_encode(user, NON_ALPHANUMERIC)), None).await? {
+            (400 | 404, _) => Err(Error::Unsuitable(format!(
+                "the admin API at {} does not know the database's user {user:?}; give the URL of the database's own server",
+                self.url
+            ))),
+            answer => accepted(answer).map(drop),
+        }
+    }
+
     /// Blocks the room and makes its local users leave, and with `purge` deletes it. Waits until Synapse has done that.
     pub(super) async fn delete(&self, room: &str, purge: bool, mut waiting: impl FnMut()) -> Result<()> {
         self.wait_until_idle(room, &mut waiting).await?;
@@ -77,34 +88,39 @@ impl AdminApi {
         Ok(())
     }
 
-    /// A GET, or with a body a DELETE. What is not found is null.
+    /// A request about rooms. What is not found is null.
     async fn call(&self, path: String, body: Option<Value>) -> Result<Value> {
+        accepted(self.request(format!("rooms/{path}"), body).await?)
+    }
+
+    /// A GET, or with a body a DELETE. Returns the status and the answer.
+    async fn request(&self, path: String, body: Option<Value>) -> Result<(u16, Value)> {
         let this = self.clone();
-        let call = move || -> Result<Value, plimsoll::BoxError> {
+        let call = move || -> Result<_, plimsoll::BoxError> {
             let (url, bearer) =
-                (format!("{}/_synapse/admin/v2/rooms/{path}", this.url), format!("Bearer {}", this.token));
+                (format!("{}/_synapse/admin/v2/{path}", this.url), format!("Bearer {}", this.token));
             let mut response = match body {
                 Some(body) => {
                     this.http.delete(url).header("authorization", bearer).force_send_body().send_json(body)?
                 }
                 None => this.http.get(url).header("authorization", bearer).call()?,
             };
-            let answer = response.body_mut().read_json::<Value>().unwrap_or_default();
-            match response.status().as_u16() {
-                200 => Ok(answer),
-                404 => Ok(Value::Null),
-                status => Err(format!(
-                    "it answered {status}, {}",
-                    answer["error"].as_str().unwrap_or("not as Synapse does")
-                )
-                .into()),
-            }
+            Ok((response.status().as_u16(), response.body_mut().read_json().unwrap_or_default()))
         };
         tokio::task::spawn_blocking(call)
             .await
             .map_err(|panic| Error::Admin(panic.into()))?
             .map_err(Error::Admin)
     }
+}
+
+fn accepted((status, answer): (u16, Value)) -> Result<Value> {
+    let problem = match status {
+        200 => return Ok(answer),
+        404 => return Ok(Value::Null),
+        _ => answer["error"].as_str().unwrap_or("not as Synapse does"),
+    };
+    Err(Error::Admin(format!("it answered {status}, {problem}").into()))
 }
 
 fn is_active(task: &Value) -> bool {

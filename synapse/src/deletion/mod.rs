@@ -35,6 +35,13 @@ pub struct Remains {
 /// the room is shut, and the next with [`Error::Admin`] once it is cleared.
 pub async fn delete_room(location: &Location, api: &AdminApi, room: &str, show: Show<'_>) -> Result<Remains> {
     let look = async || Repair::dry_run(location).await?.remains(room).await;
+    // Servers share room IDs, so another one would do as it is asked.
+    let check_server = async || match Repair::dry_run(location).await?.any_user().await? {
+        Some(user) => api.check_user(&user).await,
+        None => {
+            Err(Error::Unsuitable("the database has no users, so it is not that of the admin API".into()))
+        }
+    };
     let mut remains = look().await?;
     let is_postgres = matches!(location, Location::Postgres(_));
     if is_postgres {
@@ -42,6 +49,7 @@ pub async fn delete_room(location: &Location, api: &AdminApi, room: &str, show: 
         remains = look().await?;
     }
     if remains.exists && !remains.is_shut() {
+        check_server().await?;
         api.delete(room, false, || show("Synapse shuts the room", 0, 1)).await?;
         remains = look().await?;
         if !remains.is_shut() {
@@ -63,6 +71,7 @@ pub async fn delete_room(location: &Location, api: &AdminApi, room: &str, show: 
             show("Synapse is starting", 0, 1);
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         }
+        check_server().await?;
         api.delete(room, true, || show("Synapse purges the rest", 0, 1)).await?;
     }
     if is_postgres {
@@ -94,6 +103,11 @@ impl Repair {
             )));
         }
         Ok(remains)
+    }
+
+    async fn any_user(&self) -> Result<Option<String>> {
+        let read = "SELECT name FROM users WHERE name LIKE '@%:%' LIMIT 1";
+        Ok(self.database.rows(read, &[], |row| Ok(row.text(0)?.to_owned())).await?.pop())
     }
 }
 

@@ -159,3 +159,15 @@ fn an_event_that_becomes_current_during_a_deletion_is_left_to_synapse() {
     site.delete_beside("here").0.fails_with("has not purged");
     assert_eq!(site.sql("SELECT event_id FROM events"), "$late");
 }
+
+#[test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+fn another_server_is_not_asked_to_delete_the_room() {
+    let site = Site::with("INSERT INTO rooms VALUES ('r')");
+    for _ in ["open", "shut"] {
+        let (output, requests) = site.delete_beside("elsewhere");
+        assert_eq!(requests.try_iter().find(|request| request.starts_with("DELETE")), None);
+        output.fails_with("@ada:here");
+        site.sql("INSERT INTO blocked_rooms VALUES ('r')");
+    }
+}
