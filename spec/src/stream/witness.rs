@@ -7,7 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Branch, Epoch, Id, IdSet, Mark, Position, Refusal, Roster};
+use super::{Branch, Epoch, IdSet, Mark, Position, Refusal, Roster};
 
 /// What someone was told on one branch of a stream's history, and when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,16 +61,13 @@ impl Ending {
     /// not know the witness's branch, and so has lost all of it.
     ///
     /// A later mark alone proves no loss, since what is missing may be a lease or another stream's work. Then the
-    /// positions must speak for themselves. A gap cannot: it may be a commit that is gone.
+    /// positions must speak for themselves. A gap cannot: it may be a commit that is gone, even if a later ID is kept.
     pub fn check(ending: Option<&Self>, witness: Witness) -> Result<(), Refusal> {
         let Some(ending) = ending else {
             return Err(Refusal::CommitsLost { told: witness.last, kept: None });
         };
         let whole = ending.kept.clone().carry(ending.upto);
-        let is_kept = |position: Position| {
-            position <= whole || Id::new(position.get()).is_some_and(|id| ending.kept.contains(id))
-        };
-        let is_shown_by_positions = witness.upto <= whole && is_kept(witness.last);
+        let is_shown_by_positions = witness.upto.max(witness.last) <= whole;
         if witness.last <= ending.last && (witness.mark <= ending.mark || is_shown_by_positions) {
             Ok(())
         } else {

@@ -28,7 +28,7 @@ fn a_witness_passes_by_its_mark_or_by_its_positions() {
         (100, 8, 8, true),
         (100, 4, 9, false),
         (101, 5, 5, true),
-        (101, 5, 7, true),
+        (101, 5, 7, false),
         (101, 5, 6, false),
         (101, 7, 7, false),
         (101, 5, 8, false),
