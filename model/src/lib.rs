@@ -14,8 +14,10 @@
 //! ```
 
 mod explorer;
+pub mod machine;
 mod mutant;
 pub mod room;
+pub mod safeguard;
 mod search;
 mod shared;
 pub mod stream;

@@ -1,15 +1,17 @@
-//! One list of the known-bad variants, of streams and of rooms.
+//! One list of the known-bad variants, of streams, of their safeguards and of rooms.
 
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{room, stream};
+use crate::{room, safeguard, stream};
 
 /// One rule, broken on purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mutant {
     /// A rule of the stream.
     Stream(stream::Mutant),
+    /// A rule of a stream's safeguards.
+    Safeguard(safeguard::Mutant),
     /// A rule of rooms.
     Room(room::Mutant),
 }
@@ -18,13 +20,15 @@ impl Mutant {
     /// Every mutant.
     pub fn all() -> impl Iterator<Item = Self> {
         let of_streams = stream::Mutant::ALL.iter().copied().map(Self::Stream);
-        of_streams.chain(room::Mutant::ALL.iter().copied().map(Self::Room))
+        let of_safeguards = safeguard::Mutant::ALL.iter().copied().map(Self::Safeguard);
+        of_streams.chain(of_safeguards).chain(room::Mutant::ALL.iter().copied().map(Self::Room))
     }
 
     /// Its name, such as `no-floor`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Stream(mutant) => mutant.name(),
+            Self::Safeguard(mutant) => mutant.name(),
             Self::Room(mutant) => mutant.name(),
         }
     }
@@ -33,6 +37,7 @@ impl Mutant {
     pub const fn breaks(self) -> &'static str {
         match self {
             Self::Stream(mutant) => mutant.breaks().name(),
+            Self::Safeguard(mutant) => mutant.breaks().name(),
             Self::Room(mutant) => mutant.breaks().name(),
         }
     }
@@ -41,8 +46,21 @@ impl Mutant {
     pub const fn mistake(self) -> &'static str {
         match self {
             Self::Stream(mutant) => mutant.mistake(),
+            Self::Safeguard(mutant) => mutant.mistake(),
             Self::Room(mutant) => mutant.mistake(),
         }
+    }
+}
+
+impl From<safeguard::Mutant> for Mutant {
+    fn from(mutant: safeguard::Mutant) -> Self {
+        Self::Safeguard(mutant)
+    }
+}
+
+impl From<room::Mutant> for Mutant {
+    fn from(mutant: room::Mutant) -> Self {
+        Self::Room(mutant)
     }
 }
 

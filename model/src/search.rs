@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use stateright::{Checker, HasDiscoveries, Model};
 
-/// A list of worlds, of streams and of rooms.
+/// A list of worlds, of streams, of their safeguards and of rooms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Suite {

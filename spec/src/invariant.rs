@@ -1,15 +1,15 @@
 //! States each invariant once, under the name that the checker, the explorer, the errors and the docs share.
 
 macro_rules! invariants {
-    ($(#[$doc:meta])* $($variant:ident, $name:literal, $meaning:literal;)*) => {
+    ($(#[$doc:meta])* enum $type:ident; $($variant:ident, $name:literal, $meaning:literal;)*) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
-        pub enum Invariant {
+        pub enum $type {
             $(#[doc = $meaning] $variant,)*
         }
 
-        impl Invariant {
+        impl $type {
             /// Every invariant.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
@@ -24,7 +24,7 @@ macro_rules! invariants {
             }
         }
 
-        impl std::fmt::Display for Invariant {
+        impl std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.name())
             }

@@ -1,7 +1,7 @@
 //! The docs run: their scenarios are replayed, and their table of mutants is what the checker finds.
 
 use plimsoll_model::stream::*;
-use plimsoll_model::{Limits, room};
+use plimsoll_model::{Limits, room, safeguard};
 
 #[test]
 fn the_page_lists_each_mutant_with_its_shortest_counterexample() {
@@ -11,6 +11,9 @@ fn the_page_lists_each_mutant_with_its_shortest_counterexample() {
         let steps = match mutant {
             plimsoll_model::Mutant::Stream(it) => {
                 check(&it.world(), &limits, |_| {}).counterexample.unwrap().actions().len()
+            }
+            plimsoll_model::Mutant::Safeguard(it) => {
+                safeguard::check(&it.world(), &limits, |_| {}).counterexample.unwrap().moves().len()
             }
             plimsoll_model::Mutant::Room(it) => {
                 room::check(&it.world(), &limits, |_| {}).counterexample.unwrap().moves().len()

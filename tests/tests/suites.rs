@@ -1,7 +1,8 @@
 //! The quick suite, whose state counts `docs/verification.md` pins.
 
+use plimsoll_model::machine::{self, Family};
 use plimsoll_model::stream::*;
-use plimsoll_model::{Limits, Suite, room};
+use plimsoll_model::{Limits, Suite, room, safeguard};
 
 const VERIFICATION: &str = include_str!("../../docs/verification.md");
 
@@ -34,11 +35,20 @@ fn the_quick_suite_is_exhaustive_and_has_the_pinned_state_counts() {
 }
 
 #[test]
+fn the_safeguards_worlds_are_exhaustive_and_have_the_pinned_state_counts() {
+    check_and_compare(safeguard::World::of);
+}
+
+#[test]
 fn the_rooms_worlds_are_exhaustive_and_have_the_pinned_state_counts() {
-    let row = |world: &room::World| format!("| `{}` | {world} | ", world.name);
-    let mut rows: Vec<_> = room::World::of(Suite::Deep).iter().map(row).collect();
-    for world in room::World::of(Suite::Quick) {
-        let report = room::check(&world, &Limits::default(), |_| {});
+    check_and_compare(room::World::of);
+}
+
+fn check_and_compare<F: Family>(worlds: fn(Suite) -> Vec<machine::World<F>>) {
+    let row = |world: &machine::World<F>| format!("| `{}` | {world} | ", world.name);
+    let mut rows: Vec<_> = worlds(Suite::Deep).iter().map(row).collect();
+    for world in worlds(Suite::Quick) {
+        let report = machine::check(&world, &Limits::default(), |_| {});
         assert_eq!(report.counterexample.map(|found| found.to_string()), None, "{}", world.name);
         assert!(
             report.exhaustive && report.witnesses.iter().all(|&(_, reached)| reached),

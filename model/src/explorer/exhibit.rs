@@ -1,13 +1,14 @@
-//! One world that a visitor can enter, of a stream or of a room.
+//! One world that a visitor can enter, of a stream, of a safeguard or of a room.
 
 use std::fmt;
 
 use plimsoll_spec::stream::Invariant;
 
+use crate::machine::{self, Family};
 use crate::stream::display::{self, text};
 use crate::stream::schedule::{self, Schedule};
 use crate::stream::{Action, Fault};
-use crate::{Limits, Mutant, room, stream};
+use crate::{Limits, Mutant, room, safeguard, stream};
 
 pub struct Exhibit {
     pub title: String,
@@ -21,12 +22,14 @@ pub struct Exhibit {
 
 pub enum Rules {
     Stream(Box<Schedule>),
+    Safeguard(safeguard::World),
     Room(room::World),
 }
 
 #[derive(Clone, PartialEq, Hash)]
 pub enum State {
     Stream(Box<schedule::State>),
+    Safeguard(safeguard::State),
     Room(room::State),
 }
 
@@ -50,7 +53,12 @@ impl Exhibit {
         let of_rooms = ["room-sends", "room-forks", "room-small", "room-deletion"]
             .into_iter()
             .filter_map(room::World::named);
-        of_streams.into_iter().map(Self::of_stream).chain(of_rooms.map(Self::of_room))
+        let of_safeguards = ["failover", "cursor-takeover", "pages", "idempotency-keys", "adoption"]
+            .into_iter()
+            .filter_map(safeguard::World::named);
+        (of_streams.into_iter().map(Self::of_stream))
+            .chain(of_safeguards.map(|world| Self::of_machine(world, Rules::Safeguard)))
+            .chain(of_rooms.map(|world| Self::of_machine(world, Rules::Room)))
     }
 
     pub fn of(mutant: Mutant) -> Self {
@@ -60,11 +68,8 @@ impl Exhibit {
                 let actions = found.iter().flat_map(|found| found.actions());
                 Self::of_stream(mutant.world()).along(actions, |step, &action| step.action == Some(action))
             }
-            Mutant::Room(mutant) => {
-                let found = room::check(&mutant.world(), &Limits::default(), |_| {}).counterexample;
-                Self::of_room(mutant.world())
-                    .along(found.iter().flat_map(room::Run::moves), |step, words| step.words == words)
-            }
+            Mutant::Safeguard(mutant) => Self::at_the_harm(mutant.world(), Rules::Safeguard),
+            Mutant::Room(mutant) => Self::at_the_harm(mutant.world(), Rules::Room),
         };
         Self {
             title: format!("mutant {mutant}"),
@@ -77,7 +82,8 @@ impl Exhibit {
     pub fn entrance(&self) -> Move {
         let next = match &self.rules {
             Rules::Stream(schedule) => State::Stream(schedule.start().into()),
-            Rules::Room(world) => State::Room(world.start()),
+            Rules::Safeguard(world) => State::Safeguard(world.bounds.start()),
+            Rules::Room(world) => State::Room(world.bounds.start()),
         };
         Move { words: self.title.clone(), action: None, next }
     }
@@ -92,11 +98,8 @@ impl Exhibit {
                     next: State::Stream(next.into()),
                 })
                 .collect(),
-            (Rules::Room(world), State::Room(state)) => world
-                .moves_in_words(state)
-                .into_iter()
-                .map(|(words, next)| Move { words, action: None, next: State::Room(next) })
-                .collect(),
+            (Rules::Safeguard(world), State::Safeguard(state)) => moves(world, state, State::Safeguard),
+            (Rules::Room(world), State::Room(state)) => moves(world, state, State::Room),
             _ => Vec::new(),
         }
     }
@@ -105,7 +108,8 @@ impl Exhibit {
     pub fn invariants(&self) -> Vec<(&'static str, &'static str)> {
         match &self.rules {
             Rules::Stream(_) => Invariant::ALL.iter().map(|it| (it.name(), it.meaning())).collect(),
-            Rules::Room(world) => world.invariants().iter().map(|it| (it.name(), it.meaning())).collect(),
+            Rules::Safeguard(world) => invariants(world),
+            Rules::Room(world) => invariants(world),
         }
     }
 
@@ -116,10 +120,8 @@ impl Exhibit {
                 .filter(|invariant| sought(invariant.name()))
                 .filter_map(|invariant| Some(state.system.violation(invariant, &schedule.setup)?.to_string()))
                 .collect(),
-            (Rules::Room(world), State::Room(state)) => (world.invariants().iter())
-                .filter(|invariant| sought(invariant.name()))
-                .filter_map(|&invariant| Some(world.violation(state, invariant)?.to_string()))
-                .collect(),
+            (Rules::Safeguard(world), State::Safeguard(state)) => violations(world, state, sought),
+            (Rules::Room(world), State::Room(state)) => violations(world, state, sought),
             _ => Vec::new(),
         }
     }
@@ -129,6 +131,7 @@ impl Exhibit {
             (Rules::Stream(schedule), State::Stream(state)) => {
                 text::describe(f, &state.system, &schedule.setup)
             }
+            (_, State::Safeguard(state)) => write!(f, "{state}"),
             (_, State::Room(state)) => write!(f, "{state}"),
             _ => Ok(()),
         }
@@ -139,8 +142,14 @@ impl Exhibit {
         Self::real(&world.name, world.to_string(), Rules::Stream(schedule.into()))
     }
 
-    fn of_room(world: room::World) -> Self {
-        Self::real(world.name, world.to_string(), Rules::Room(world))
+    fn of_machine<F: Family>(world: machine::World<F>, rules: fn(machine::World<F>) -> Rules) -> Self {
+        Self::real(world.name, world.to_string(), rules(world))
+    }
+
+    fn at_the_harm<F: Family>(world: machine::World<F>, rules: fn(machine::World<F>) -> Rules) -> Self {
+        let found = machine::check(&world, &Limits::default(), |_| {}).counterexample;
+        let moves = found.iter().flat_map(machine::Run::moves);
+        Self::of_machine(world, rules).along(moves, |step, words| step.words == words)
     }
 
     fn real(name: &str, about: String, rules: Rules) -> Self {
@@ -159,4 +168,25 @@ impl Exhibit {
         }
         self
     }
+}
+
+fn moves<F: Family>(world: &machine::World<F>, state: &F::State, wrap: fn(F::State) -> State) -> Vec<Move> {
+    let moves = world.moves_in_words(state).into_iter();
+    moves.map(|(words, next)| Move { words, action: None, next: wrap(next) }).collect()
+}
+
+fn invariants<F: Family>(world: &machine::World<F>) -> Vec<(&'static str, &'static str)> {
+    world.bounds.invariants().iter().copied().map(F::explain).collect()
+}
+
+fn violations<F: Family>(
+    world: &machine::World<F>,
+    state: &F::State,
+    sought: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let sought =
+        world.bounds.invariants().iter().copied().filter(|&invariant| sought(F::explain(invariant).0));
+    let violation =
+        |invariant| Some(machine::Violation { invariant, harm: world.bounds.harm(state, invariant)? });
+    sought.filter_map(violation).map(|violation| violation.to_string()).collect()
 }

@@ -36,6 +36,35 @@ pub const STREAM_WORDS: &[(&str, &str)] = &[
     ),
 ];
 
+pub const SAFEGUARD_WORDS: &[(&str, &str)] = &[
+    ("upto", "A node's claim that nothing can still appear at or below this. Readers read that far."),
+    (
+        "branch",
+        "A stretch of history in which the store cannot have been put back. After a restart, a promotion or a restore, a writer <b>forks</b> the history, and the store keeps the old branch's <b>ending</b>.",
+    ),
+    (
+        "footing",
+        "A branch, and the database that serves it. A store does nothing for a process on another footing, which must first <b>follow</b> it, and halts if it was told of more than the ending has.",
+    ),
+    ("mark", "How far the store's log has come. Each answer, announcement and token carries one."),
+    (
+        "cursor",
+        "A consumer's position, in the store. Each <b>claim</b> and each <b>reset</b> begins a new <b>term</b>, and a move counts only in its own.",
+    ),
+    (
+        "trim",
+        "Deletes the oldest entries. A <b>purge</b> takes some from the middle. Both stop at cursors, unless forced.",
+    ),
+    (
+        "ticket",
+        "The number of one write. To <b>settle</b> it is to end it for good, and to learn how it ended.",
+    ),
+    (
+        "guard",
+        "What makes an adopted table reject a plain INSERT, that of an <b>outsider</b>. Each answer of the store comes with a <b>look</b> at it.",
+    ),
+];
+
 pub const ROOM_WORDS: &[(&str, &str)] = &[
     (
         "room",

@@ -120,8 +120,9 @@ impl Model for Explorer {
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        let conditions: [_; stream::Invariant::ALL.len() + room::Invariant::ALL.len()] =
-            instances!(holds: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20);
+        let conditions: [_; stream::Invariant::ALL.len()
+            + stream::Safeguard::ALL.len()
+            + room::Invariant::ALL.len()] = instances!(holds: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
         let judged: HashSet<_> =
             self.exhibits.iter().flat_map(|exhibit| exhibit.invariants()).map(|(name, _)| name).collect();
         invariants()
@@ -146,7 +147,8 @@ impl Model for Explorer {
 
 fn invariants() -> impl Iterator<Item = &'static str> {
     let of_rooms = room::Invariant::ALL.iter().map(|invariant| invariant.name());
-    stream::Invariant::ALL.iter().copied().map(stream::Invariant::name).chain(of_rooms)
+    let of_safeguards = stream::Safeguard::ALL.iter().map(|invariant| invariant.name());
+    stream::Invariant::ALL.iter().copied().map(stream::Invariant::name).chain(of_safeguards).chain(of_rooms)
 }
 
 fn holds<const PLACE: usize>(_: &Explorer, scene: &Scene) -> bool {

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 
 use super::exhibit::{Exhibit, Move, Rules, State};
-use super::guide::{ROOM_WORDS, RULES, STREAM_WORDS, rule_broken_by};
+use super::guide::{ROOM_WORDS, RULES, SAFEGUARD_WORDS, STREAM_WORDS, rule_broken_by};
 use crate::Mutant;
 use crate::stream::display::{pictures, text};
 
@@ -30,7 +30,7 @@ struct Section {
     has: fn(&Exhibit) -> bool,
 }
 
-const SECTIONS: [Section; 4] = [
+const SECTIONS: [Section; 6] = [
     Section {
         heading: "Streams",
         about: "The real protocol, in worlds small enough to try every order.",
@@ -40,6 +40,16 @@ const SECTIONS: [Section; 4] = [
         heading: "Mutants of streams",
         about: "A mutant breaks one rule, and its link opens at the shortest run that shows the harm.",
         has: |exhibit| matches!(exhibit.mutant, Some(Mutant::Stream(_))),
+    },
+    Section {
+        heading: "Safeguards",
+        about: "What keeps rows from being lost around the protocol: in failovers, cursors, trims, pages and adopted tables.",
+        has: |exhibit| matches!((&exhibit.rules, exhibit.mutant), (Rules::Safeguard(_), None)),
+    },
+    Section {
+        heading: "Mutants of safeguards",
+        about: "Each link opens at the harm.",
+        has: |exhibit| matches!(exhibit.mutant, Some(Mutant::Safeguard(_))),
     },
     Section {
         heading: "Rooms",
@@ -61,7 +71,7 @@ pub fn index<'a>(entries: impl Iterator<Item = (&'a Exhibit, String)>) -> String
          before every open ID.</p><p>Begin with the first world, and click its steps on the left. Then open the mutant \
          no-floor, and take its steps in the first world to see what stops the harm.</p>"
         .to_owned();
-    html += &guide(true, &[]);
+    html += &guide(STREAM_WORDS, &RULES, &[]);
     for Section { heading, about, has } in SECTIONS {
         let row = |(exhibit, link): &(&Exhibit, String)| {
             (format!("<a href='{}'>{}</a>", escape(link), escape(&exhibit.title)), escape(&exhibit.about))
@@ -90,9 +100,14 @@ pub fn run(exhibit: &Exhibit, state: &State, steps: &[&Move]) -> String {
                 steps.iter().filter_map(|step| Some((step.words.as_str(), step.action?))).collect();
             pictures::run(&schedule.setup, &steps) + &choices(&exhibit.moves(state))
         }
-        Rules::Room(_) => changes(exhibit.entrance().next, steps),
+        Rules::Safeguard(_) | Rules::Room(_) => changes(exhibit.entrance().next, steps),
     };
-    page(&(html + &guide(matches!(exhibit.rules, Rules::Stream(_)), &exhibit.invariants())))
+    let (words, rules): (_, &[_]) = match exhibit.rules {
+        Rules::Stream(_) => (STREAM_WORDS, &RULES),
+        Rules::Safeguard(_) => (SAFEGUARD_WORDS, &[]),
+        Rules::Room(_) => (ROOM_WORDS, &[]),
+    };
+    page(&(html + &guide(words, rules, &exhibit.invariants())))
 }
 
 /// For an element's text, or an attribute in quotes.
@@ -112,13 +127,13 @@ fn choices(moves: &[Move]) -> String {
     if rows.is_empty() { String::new() } else { format!("<p><b>What can happen next</b></p>{}", table(rows)) }
 }
 
-fn guide(of_streams: bool, invariants: &[(&str, &str)]) -> String {
+fn guide(words: &[(&str, &str)], rules: &[&str], invariants: &[(&str, &str)]) -> String {
     let part = |title, body: String| format!("<details><summary>{title}</summary>{body}</details>");
     let terms = |terms: &[(&str, &str)]| {
         table(terms.iter().map(|(term, meaning)| (format!("<code>{term}</code>"), meaning)))
     };
-    let mut html = part("The words", terms(if of_streams { STREAM_WORDS } else { ROOM_WORDS }));
-    html.extend(of_streams.then(|| part("The rules", table((1..).zip(RULES)))));
+    let mut html = part("The words", terms(words));
+    html.extend((!rules.is_empty()).then(|| part("The rules", table((1..).zip(rules)))));
     html.extend((!invariants.is_empty()).then(|| part("What must always hold", terms(invariants))));
     html
 }
@@ -130,9 +145,13 @@ fn table(rows: impl IntoIterator<Item = (impl Display, impl Display)>) -> String
     format!("<table>{rows}</table>")
 }
 
-/// Each move of a room, beside the lines of the state that it changed.
+/// Each move of a machine, beside the lines of the state that it changed.
 fn changes(start: State, steps: &[&Move]) -> String {
-    let text = |state: &State| if let State::Room(state) = state { state.to_string() } else { String::new() };
+    let text = |state: &State| match state {
+        State::Safeguard(state) => state.to_string(),
+        State::Room(state) => state.to_string(),
+        State::Stream(_) => String::new(),
+    };
     let (mut html, mut before) = (String::from("<table>"), text(&start));
     for (number, step) in (1..).zip(steps) {
         let after = text(&step.next);

@@ -8,7 +8,7 @@ use std::fmt;
 use plimsoll_spec::room::{Invariant, Stage, Sweep, Task, Tombstone};
 
 use super::Mutant;
-use super::machine::{Machine, Moves};
+use crate::machine::{Machine, Moves};
 
 const EVENTS: usize = 0;
 const USERS: usize = 1;
@@ -57,6 +57,8 @@ enum Deleter {
 }
 
 impl Machine for Bounds {
+    type Invariant = Invariant;
+    type Mutant = Mutant;
     type State = State;
     const INVARIANTS: &[Invariant] = &[
         Invariant::WholeRoom,

@@ -11,9 +11,9 @@ use plimsoll_spec::room::{
 };
 
 use super::Mutant;
-use super::machine::{Machine, Moves};
 use super::mutant::snapshot_survivors;
 use super::table::{Pairs, Table, Truth, in_words};
+use crate::machine::{Machine, Moves};
 use crate::shared::Shared;
 
 /// Event 1 has expired, and event 2 has not.
@@ -68,6 +68,8 @@ enum Phase {
 }
 
 impl Machine for Bounds {
+    type Invariant = Invariant;
+    type Mutant = Mutant;
     type State = State;
     const INVARIANTS: &[Invariant] = &[
         Invariant::StatesKept,

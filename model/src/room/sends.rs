@@ -8,8 +8,8 @@ use std::fmt;
 use plimsoll_spec::room::{Basis, Commit, Group, Head, HopLimit, Invariant, Number, Rolling, latest_wins};
 
 use super::Mutant;
-use super::machine::{Machine, Moves};
 use super::table::{Table, Truth, in_words, letter};
+use crate::machine::{Machine, Moves};
 
 #[derive(Clone, Debug)]
 pub struct Bounds {
@@ -71,6 +71,8 @@ struct Write {
 }
 
 impl Machine for Bounds {
+    type Invariant = Invariant;
+    type Mutant = Mutant;
     type State = State;
     const INVARIANTS: &[Invariant] =
         &[Invariant::NoLocalFork, Invariant::RollingState, Invariant::StoredOnce];

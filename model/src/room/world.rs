@@ -2,77 +2,50 @@
 
 use std::fmt;
 
+use plimsoll_spec::room::Invariant;
+
 use super::groups::Goal::{Compress, Purge};
 use super::{Mutant, deletion, groups, sends};
 use crate::Suite;
+use crate::machine::{counted, family};
 
-/// One of the room's models, with its bounds.
-#[derive(Clone, Debug)]
-pub struct World {
-    /// Its name.
-    pub name: &'static str,
-    /// The rule to break, if any.
-    pub mutant: Option<Mutant>,
-    pub(super) bounds: Bounds,
-}
+family!("room": Sends(sends), Groups(groups), Deletion(deletion));
 
-#[derive(Clone, Debug)]
-pub(super) enum Bounds {
-    Sends(sends::Bounds),
-    Groups(groups::Bounds),
-    Deletion(deletion::Bounds),
-}
-
-impl World {
-    /// The worlds of rooms in `suite`.
-    pub fn of(suite: Suite) -> Vec<Self> {
-        let world = |name, bounds| Self { name, mutant: None, bounds };
-        let sends = |name, processes, sends, remote, crashes| {
-            world(name, Bounds::Sends(sends::Bounds { processes, sends, remote, crashes }))
-        };
-        let groups = |name, groups, keys, hops, planners, writes, crashes| {
-            world(name, Bounds::Groups(groups::Bounds { groups, keys, hops, planners, writes, crashes }))
-        };
-        let deletion = |name, deleters, rows, crashes| {
-            world(name, Bounds::Deletion(deletion::Bounds { deleters, rows, crashes }))
-        };
-        match suite {
-            Suite::Quick => vec![
-                sends("room-sends", 2, 3, 0, 1),
-                sends("room-forks", 2, 3, 2, 1),
-                groups("room-small", 3, 1, 2, &[Purge], 1, 1),
-                groups("room-purge", 4, 2, 3, &[Purge], 0, 0),
-                groups("room-purge-writer", 3, 2, 2, &[Purge], 1, 1),
-                groups("room-compress", 4, 2, 2, &[Compress], 0, 0),
-                groups("room-compress-writer", 3, 2, 1, &[Compress], 1, 1),
-                groups("room-two-planners", 3, 2, 2, &[Purge, Compress], 0, 0),
-                deletion("room-deletion", 2, 2, 1),
-            ],
-            Suite::Deep => vec![
-                sends("room-sends-deep", 3, 3, 1, 1),
-                groups("room-purge-deep", 5, 2, 4, &[Purge], 0, 0),
-                groups("room-purge-writer-deep", 4, 2, 2, &[Purge], 1, 1),
-                groups("room-compress-writer-deep", 4, 2, 2, &[Compress], 1, 1),
-                deletion("room-deletion-deep", 3, 3, 2),
-            ],
-        }
-    }
-
-    /// Those of both suites.
-    pub fn all() -> impl Iterator<Item = Self> {
-        [Suite::Quick, Suite::Deep].into_iter().flat_map(Self::of)
-    }
-
-    /// The world with this name.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::all().find(|world| world.name == name)
+fn suite(suite: Suite) -> Vec<(&'static str, Bounds)> {
+    let sends = |name, processes, sends, remote, crashes| {
+        (name, Bounds::Sends(sends::Bounds { processes, sends, remote, crashes }))
+    };
+    let groups = |name, groups, keys, hops, planners, writes, crashes| {
+        (name, Bounds::Groups(groups::Bounds { groups, keys, hops, planners, writes, crashes }))
+    };
+    let deletion = |name, deleters, rows, crashes| {
+        (name, Bounds::Deletion(deletion::Bounds { deleters, rows, crashes }))
+    };
+    match suite {
+        Suite::Quick => vec![
+            sends("room-sends", 2, 3, 0, 1),
+            sends("room-forks", 2, 3, 2, 1),
+            groups("room-small", 3, 1, 2, &[Purge], 1, 1),
+            groups("room-purge", 4, 2, 3, &[Purge], 0, 0),
+            groups("room-purge-writer", 3, 2, 2, &[Purge], 1, 1),
+            groups("room-compress", 4, 2, 2, &[Compress], 0, 0),
+            groups("room-compress-writer", 3, 2, 1, &[Compress], 1, 1),
+            groups("room-two-planners", 3, 2, 2, &[Purge, Compress], 0, 0),
+            deletion("room-deletion", 2, 2, 1),
+        ],
+        Suite::Deep => vec![
+            sends("room-sends-deep", 3, 3, 1, 1),
+            groups("room-purge-deep", 5, 2, 4, &[Purge], 0, 0),
+            groups("room-purge-writer-deep", 4, 2, 2, &[Purge], 1, 1),
+            groups("room-compress-writer-deep", 4, 2, 2, &[Compress], 1, 1),
+            deletion("room-deletion-deep", 3, 3, 2),
+        ],
     }
 }
 
-/// Its bounds.
-impl fmt::Display for World {
+impl fmt::Display for Bounds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts = match &self.bounds {
+        let counts = match *self {
             Bounds::Sends(sends::Bounds { processes, sends, remote, crashes }) => vec![
                 (processes, "process", "es"),
                 (sends, "send", "s"),
@@ -95,9 +68,6 @@ impl fmt::Display for World {
                 vec![(deleters, "deleter", "s"), (rows, "row", "s in each"), (crashes, "crash", "es")]
             }
         };
-        let words = |(count, noun, plural): (&u8, &str, &str)| {
-            (*count > 0).then(|| format!("{count} {noun}{}", if *count == 1 { "" } else { plural }))
-        };
-        f.write_str(&counts.into_iter().filter_map(words).collect::<Vec<_>>().join(", "))
+        f.write_str(&counted(&counts))
     }
 }

@@ -17,7 +17,7 @@ pub struct Setup {
     pub(super) bus: bool,
     /// The store records finished IDs in the roster, as SQLite does.
     pub(super) recording: bool,
-    /// The store keeps no record of direct writes, as for tickets on PostgreSQL.
+    /// The store keeps no record of direct writes.
     pub(super) lean: bool,
     /// Readers take separate steps to read, this many rows at a time. Otherwise every node reads all
     /// that it can at once.

@@ -48,7 +48,7 @@ pub struct World {
     pub rejoining: bool,
     /// The store records finished IDs in the roster, as SQLite does.
     pub recording: bool,
-    /// The store keeps no record of direct writes, as for tickets on PostgreSQL. Settling reads their epoch only
+    /// The store keeps no record of direct writes. Settling reads their epoch only
     /// then, and cannot tell how one ended whose connection broke.
     pub lean: bool,
     /// A change to the roster may read the sequence some steps before it commits, as on PostgreSQL.

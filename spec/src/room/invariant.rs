@@ -2,6 +2,7 @@
 
 crate::invariant::invariants! {
     /// A guarantee of rooms. The model judges each against its own ground truth.
+    enum Invariant;
     NoLocalFork, "no-local-fork", "A local send follows every event that was stored before it.";
     RollingState, "rolling-state", "The state in memory equals the state that is rebuilt from the store.";
     StoredOnce, "stored-once", "A send is stored once, however often it is tried, and is stored if it was acknowledged.";

@@ -2,6 +2,7 @@
 
 crate::invariant::invariants! {
     /// A guarantee of the protocol. The model judges each against its own ground truth.
+    enum Invariant;
     PersistedUpto, "persisted-upto", "No node's upto reaches an open ID or passes the sequence.";
     MaxToken, "max-token", "No open or future ID of a writer is at or below its max token, as it or any other node sees it.";
     MinToken, "min-token", "A writer's min token is its highest committed ID at or below its max token.";
@@ -10,4 +11,21 @@ crate::invariant::invariants! {
     ExactlyOnce, "exactly-once", "A reader that follows upto gets each committed ID once, in order.";
     KeyOrder, "key-order", "For one ordering key, IDs follow commit order.";
     Progress, "progress", "Once writes stop, every node reaches the last committed ID.";
+}
+
+crate::invariant::invariants! {
+    /// A guarantee of what stands around the protocol: forks, tickets, pages, cursors, deletions, idempotency keys and
+    /// the guard of an adopted table. The model judges each against its own ground truth.
+    enum Safeguard;
+    NoSkippedRow, "no-skipped-row", "A reader that goes on has had every row that the store has at or before its position.";
+    LostIsRefused, "lost-is-refused", "A process or a token that was told of a commit which the store has lost is refused.";
+    KeptIsAccepted, "kept-is-accepted", "A restart or a failover that lost nothing refuses no process and no token.";
+    TrueOutcome, "true-outcome", "Settling says that a write committed exactly if it did.";
+    WholeRead, "whole-read", "A read to the end has every row that had committed when it began.";
+    EffectsOnce, "effects-once", "A consumer's effect commits once for each entry that its cursor passes.";
+    OneHolder, "one-holder", "Only a cursor's latest holder moves it, and no claim takes it from a live lease.";
+    UnreadStays, "unread-stays", "Without force no entry goes that a cursor has not passed, and no cursor is put before a trimmed entry.";
+    MissedIsTold, "missed-is-told", "Only a reset takes a cursor past an entry that went before its consumer had it.";
+    NoFalseAlarm, "no-false-alarm", "A consumer fails for missing entries only if its cursor does miss some.";
+    KeyOnce, "key-once", "A retry stores nothing while its idempotency key's lifetime lasts or its entry is kept.";
 }

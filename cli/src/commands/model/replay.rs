@@ -5,8 +5,9 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use plimsoll_model::machine::{self, Family};
 use plimsoll_model::stream::{Frame, Scenario, Violation};
-use plimsoll_model::{Mutant, read_scenario, room};
+use plimsoll_model::{Mutant, read_scenario, room, safeguard};
 use serde_json::json;
 
 use crate::Verdict;
@@ -20,7 +21,7 @@ Bus:      announce a r | delay a | deliver a r | lose a
 Roster:   join a [as b] [late] | renew a [late] | poll r [late] | arrive a | leave a | evict a | sample
 Others:   skip N | crash a | start r | crash-store [N] | plan r | fetch r | timeout r
 Checks:   expect a upto N [min N] [max N] | expect safe N
-Rooms:    room WORLD, and then moves as `plimsoll check --mutant NAME` prints them";
+Runs:     safeguard WORLD | room WORLD, and then moves as `plimsoll check --mutant NAME` prints them";
 
 /// Run a scenario, and show every node's positions after each step
 #[derive(clap::Args)]
@@ -38,19 +39,36 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self) -> Result<Verdict> {
-        let replay = |text: String| match (room::Run::is_in(&text), self.mutant) {
-            (false, None) => self.of_stream(text.parse()?),
-            (false, Some(Mutant::Stream(mutant))) => {
+        self.read().and_then(|text| self.replay(&text)).with_context(|| self.file.display().to_string())
+    }
+
+    fn replay(&self, text: &str) -> Result<Verdict> {
+        let about = match (safeguard::Run::is_in(text), room::Run::is_in(text)) {
+            (true, _) => About::Safeguard,
+            (_, true) => About::Room,
+            _ => About::Stream,
+        };
+        match (about, self.mutant) {
+            (About::Stream, None) => self.of_stream(text.parse()?),
+            (About::Stream, Some(Mutant::Stream(mutant))) => {
                 self.of_stream(text.parse::<Scenario>()?.with_mutant(Some(mutant)))
             }
-            (true, None) => self.of_room(text.parse()?),
-            (true, Some(Mutant::Room(mutant))) => {
-                self.of_room(text.parse::<room::Run>()?.with_mutant(Some(mutant)))
+            (About::Safeguard, None) => self.of_machine(text.parse::<safeguard::Run>()?),
+            (About::Safeguard, Some(Mutant::Safeguard(mutant))) => {
+                self.of_machine(text.parse::<safeguard::Run>()?.with_mutant(Some(mutant)))
             }
-            (false, Some(mutant)) => bail!("{mutant} is a mutant of rooms, and this is about a stream"),
-            (true, Some(mutant)) => bail!("{mutant} is a mutant of streams, and this is about a room"),
-        };
-        self.read().and_then(replay).with_context(|| self.file.display().to_string())
+            (About::Room, None) => self.of_machine(text.parse::<room::Run>()?),
+            (About::Room, Some(Mutant::Room(mutant))) => {
+                self.of_machine(text.parse::<room::Run>()?.with_mutant(Some(mutant)))
+            }
+            (_, Some(mutant)) => {
+                bail!(
+                    "{mutant} is a mutant of {}s, and this is about a {}",
+                    About::of(mutant).noun(),
+                    about.noun()
+                )
+            }
+        }
     }
 
     fn of_stream(&self, scenario: Scenario) -> Result<Verdict> {
@@ -76,9 +94,9 @@ impl Replay {
         self.conclude(&violations)
     }
 
-    fn of_room(&self, run: room::Run) -> Result<Verdict> {
+    fn of_machine<F: Family>(&self, run: machine::Run<F>) -> Result<Verdict> {
         let (mut out, mut step, mut printed) = (io::stdout().lock(), 0, Ok(()));
-        let mut violations: Vec<(usize, room::Violation)> = Vec::new();
+        let mut violations: Vec<(usize, machine::Violation<F::Invariant>)> = Vec::new();
         let replayed = run.replay(|line, state, mut broken| {
             step += 1;
             let state: Vec<_> = state.lines().collect();
@@ -110,6 +128,31 @@ impl Replay {
             Box::new(File::open(&self.file)?)
         };
         Ok(read_scenario(source)?)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum About {
+    Stream,
+    Safeguard,
+    Room,
+}
+
+impl About {
+    const fn of(mutant: Mutant) -> Self {
+        match mutant {
+            Mutant::Stream(_) => Self::Stream,
+            Mutant::Safeguard(_) => Self::Safeguard,
+            Mutant::Room(_) => Self::Room,
+        }
+    }
+
+    const fn noun(self) -> &'static str {
+        match self {
+            Self::Stream => "stream",
+            Self::Safeguard => "safeguard",
+            Self::Room => "room",
+        }
     }
 }
 

@@ -80,6 +80,7 @@ impl Check {
     fn worlds(&self) -> Result<Vec<Subject>> {
         let base = match (&self.world, self.mutant) {
             (Some(name), _) => Subject::named(name)?,
+            (None, Some(Mutant::Safeguard(mutant))) => Subject::Safeguard(mutant.world()),
             (None, Some(Mutant::Room(mutant))) => Subject::Room(mutant.world()),
             _ if self.random.is_some() => Subject::Stream(World::large()),
             (None, Some(Mutant::Stream(mutant))) => Subject::Stream(mutant.world()),
@@ -91,7 +92,7 @@ impl Check {
         };
         let Subject::Stream(base) = base else {
             if self.bounds.are_given() || self.random.is_some() {
-                bail!("the worlds of rooms have fixed bounds, and no random runs");
+                bail!("the worlds of safeguards and of rooms have fixed bounds, and no random runs");
             }
             return Ok(vec![base]);
         };

@@ -1,13 +1,15 @@
-//! A world to check, of a stream or of a room.
+//! A world to check, of a stream, of a safeguard or of a room.
 
 use std::fmt;
 
 use anyhow::{Result, anyhow};
+use plimsoll_model::machine::{self, Family};
 use plimsoll_model::stream::Counterexample;
-use plimsoll_model::{Limits, Progress, Suite, room, stream};
+use plimsoll_model::{Limits, Progress, Suite, room, safeguard, stream};
 
 pub enum Subject {
     Stream(stream::World),
+    Safeguard(safeguard::World),
     Room(room::World),
 }
 
@@ -29,6 +31,7 @@ impl Subject {
         stream::World::of(suite)
             .into_iter()
             .map(Self::Stream)
+            .chain(safeguard::World::of(suite).into_iter().map(Self::Safeguard))
             .chain(room::World::of(suite).into_iter().map(Self::Room))
             .collect()
     }
@@ -46,6 +49,7 @@ impl Subject {
     pub fn name(&self) -> &str {
         match self {
             Self::Stream(world) => &world.name,
+            Self::Safeguard(world) => world.mutant.map_or(world.name, safeguard::Mutant::name),
             Self::Room(world) => world.mutant.map_or(world.name, room::Mutant::name),
         }
     }
@@ -62,21 +66,19 @@ impl Subject {
                     unreached: unreached(witnesses),
                 }
             }
-            Self::Room(world) => {
-                let room::Report { size, exhaustive, counterexample, witnesses, .. } =
-                    room::check(world, limits, progress);
-                let found = |run: room::Run| Found {
-                    invariant: run.violation().map_or("unknown", |violation| violation.invariant.name()),
-                    text: run.to_string(),
-                };
-                Report {
-                    size,
-                    exhaustive,
-                    counterexample: counterexample.map(found),
-                    unreached: unreached(witnesses),
-                }
-            }
+            Self::Safeguard(world) => machine::check(world, limits, progress).into(),
+            Self::Room(world) => machine::check(world, limits, progress).into(),
         }
+    }
+}
+
+impl<F: Family> From<machine::Report<F>> for Report {
+    fn from(machine::Report { size, exhaustive, counterexample, witnesses, .. }: machine::Report<F>) -> Self {
+        let found = |run: machine::Run<F>| Found {
+            invariant: run.violation().map_or("unknown", |violation| F::explain(violation.invariant).0),
+            text: run.to_string(),
+        };
+        Self { size, exhaustive, counterexample: counterexample.map(found), unreached: unreached(witnesses) }
     }
 }
 
@@ -94,6 +96,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stream(world) => world.fmt(f),
+            Self::Safeguard(world) => world.fmt(f),
             Self::Room(world) => world.fmt(f),
         }
     }

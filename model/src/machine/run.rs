@@ -1,18 +1,16 @@
-//! One order of moves, as text: a line `room WORLD`, and then a move on each line.
+//! One order of moves, as text: a line such as `room WORLD`, and then a move on each line.
 
 use std::fmt;
 use std::str::FromStr;
 
-use plimsoll_spec::room::Invariant;
-
-use super::{Mutant, State, World};
-use crate::ScenarioError;
+use super::{Family, World};
 use crate::text::lines;
+use crate::{Mutant, ScenarioError};
 
-/// Moves in a room's world.
+/// Moves in a machine's world.
 #[derive(Clone, Debug)]
-pub struct Run {
-    world: World,
+pub struct Run<F: Family> {
+    world: World<F>,
     /// Each with the line that it stands on.
     moves: Vec<(usize, String)>,
 }
@@ -20,22 +18,22 @@ pub struct Run {
 /// An invariant that does not hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Violation {
+pub struct Violation<I> {
     /// Which.
-    pub invariant: Invariant,
+    pub invariant: I,
     /// What is wrong, in a sentence.
     pub harm: String,
 }
 
-impl Run {
-    /// Whether `text` is meant as a run, rather than as a scenario of a stream.
+impl<F: Family> Run<F> {
+    /// Whether `text` is meant as a run of this family.
     pub fn is_in(text: &str) -> bool {
-        lines(text).next().is_some_and(|first| first.is_ok_and(|(_, words)| words[0] == "room"))
+        lines(text).next().is_some_and(|first| first.is_ok_and(|(_, words)| words[0] == F::WORD))
     }
 
     /// Lets `mutant` make the moves, or the real rules.
     #[must_use]
-    pub fn with_mutant(mut self, mutant: Option<Mutant>) -> Self {
+    pub fn with_mutant(mut self, mutant: Option<F::Mutant>) -> Self {
         self.world.mutant = mutant;
         self
     }
@@ -46,8 +44,11 @@ impl Run {
     }
 
     /// Makes the moves, and shows `see` each one, the state after it in words, and what that breaks.
-    pub fn replay(&self, mut see: impl FnMut(&str, String, Vec<Violation>)) -> Result<(), ScenarioError> {
-        let mut state = self.world.start();
+    pub fn replay(
+        &self,
+        mut see: impl FnMut(&str, String, Vec<Violation<F::Invariant>>),
+    ) -> Result<(), ScenarioError> {
+        let mut state = self.world.bounds.start();
         for (line, words) in &self.moves {
             let mut moves = self.world.moves_in_words(&state);
             let Some(place) = moves.iter().position(|(possible, _)| possible == words) else {
@@ -67,16 +68,16 @@ impl Run {
     }
 
     /// What its last state breaks: the invariant that its mutant should, or else the first.
-    pub fn violation(&self) -> Option<Violation> {
+    pub fn violation(&self) -> Option<Violation<F::Invariant>> {
         let mut last = Vec::new();
         self.replay(|_, _, violations| last = violations).ok()?;
         last.into_iter()
-            .find(|found| self.world.mutant.is_none_or(|mutant| mutant.breaks() == found.invariant))
+            .find(|found| self.world.mutant.is_none_or(|mutant| F::broken_by(mutant) == found.invariant))
     }
 
-    pub(super) fn through(world: &World, states: &[State]) -> Self {
-        let start = world.start();
-        let words = |(from, to): (&State, &State)| {
+    pub(super) fn through(world: &World<F>, states: &[F::State]) -> Self {
+        let start = world.bounds.start();
+        let words = |(from, to): (&F::State, &F::State)| {
             world.moves_in_words(from).into_iter().find(|(_, next)| next == to).map(|(words, _)| words)
         };
         let moves = [&start].into_iter().chain(states).zip(states).filter_map(words);
@@ -84,32 +85,33 @@ impl Run {
     }
 }
 
-impl FromStr for Run {
+impl<F: Family> FromStr for Run<F> {
     type Err = ScenarioError;
 
     fn from_str(text: &str) -> Result<Self, ScenarioError> {
         let mut lines = lines(text).map(|line| line.map(|(number, words)| (number, words.join(" "))));
         let (line, first) = lines.next().transpose()?.unwrap_or((1, String::new()));
-        let world = first.strip_prefix("room ").and_then(World::named).ok_or_else(|| {
-            let names: Vec<_> = World::all().map(|world| world.name).collect();
-            ScenarioError { line, cause: format!("begin with `room` and one of {}", names.join(", ")) }
+        let name = first.strip_prefix(F::WORD).and_then(|rest| rest.strip_prefix(' '));
+        let world = name.and_then(World::named).ok_or_else(|| {
+            let names: Vec<_> = World::<F>::all().map(|world| world.name).collect();
+            ScenarioError { line, cause: format!("begin with `{}` and one of {}", F::WORD, names.join(", ")) }
         })?;
         Ok(Self { world, moves: lines.collect::<Result<_, _>>()? })
     }
 }
 
-impl fmt::Display for Run {
+impl<F: Family> fmt::Display for Run<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(mutant) = self.world.mutant {
+        if let Some(mutant) = self.world.mutant.map(Into::<Mutant>::into) {
             writeln!(f, "# Mutant {mutant}: {}", mutant.mistake())?;
         }
-        writeln!(f, "room {}", self.world.name)?;
+        writeln!(f, "{} {}", F::WORD, self.world.name)?;
         self.moves().try_for_each(|words| writeln!(f, "{words}"))?;
         self.violation().map_or(Ok(()), |violation| writeln!(f, "# Breaks {violation}"))
     }
 }
 
-impl fmt::Display for Violation {
+impl<I: fmt::Display> fmt::Display for Violation<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.invariant, self.harm)
     }
