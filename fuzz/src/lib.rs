@@ -9,7 +9,7 @@ mod wire;
 use std::time::Duration;
 
 use plimsoll_model::stream::{Rows, Scenario, Trace};
-use plimsoll_model::{read_scenario, room};
+use plimsoll_model::{read_scenario, room, safeguard};
 use plimsoll_spec::stream::{
     Announcement, Change, Direction, Id, Incarnation, Input, Millis, Node, Roster, Token,
 };
@@ -21,6 +21,10 @@ pub fn scenario(bytes: &[u8]) -> bool {
     let Ok(text) = read_scenario(bytes) else { return false };
     if room::Run::is_in(&text) {
         let replay = |run: room::Run| run.replay(|_, _, violations| assert_eq!(violations, []));
+        return text.parse().and_then(replay).is_ok();
+    }
+    if safeguard::Run::is_in(&text) {
+        let replay = |run: safeguard::Run| run.replay(|_, _, violations| assert_eq!(violations, []));
         return text.parse().and_then(replay).is_ok();
     }
     let Ok(scenario) = text.parse::<Scenario>() else { return false };

@@ -81,6 +81,7 @@ pub use self::stream::store::sqlite::{Sqlite, SqliteOptions, open};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::stream::store::table::Table;
 pub use self::stream::{
-    Acknowledgement, Batch, Blocker, Cursor, CursorStatus, Entries, Entry, Keys, MAX_ENTRY_BYTES, MAX_IDS_PER_WRITE, Parked,
-    Reader, Receipt, Relay, Reservation, StreamStatus, Trimmed, Writer, WriterStatus, bus, store,
+    Acknowledgement, Batch, Blocker, Cursor, CursorStatus, Entries, Entry, Keys, MAX_ENTRY_BYTES,
+    MAX_IDS_PER_WRITE, Parked, Reader, Receipt, Relay, Reservation, StreamStatus, Trimmed, Writer,
+    WriterStatus, bus, store,
 };

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, History, Roster};
@@ -31,8 +30,6 @@ pub struct Plimsoll<S> {
     pub(crate) options: Arc<Options>,
     pub(crate) bus: Arc<dyn Bus>,
     pub(crate) first_tick: Instant,
-    /// Clones share it, and no other handle in this process has it.
-    pub(crate) number: u64,
 }
 
 impl<S: Store> Plimsoll<S> {
@@ -90,9 +87,7 @@ impl<S: Store> Plimsoll<S> {
     fn assemble(store: S, options: Options) -> Self {
         let bus =
             options.bus.clone().or_else(|| store.bus()).unwrap_or_else(|| Arc::new(LocalBus::default()));
-        static HANDLES: AtomicU64 = AtomicU64::new(0);
-        let (first_tick, number) = (Instant::now(), HANDLES.fetch_add(1, Relaxed));
-        Self { store: Arc::new(store), options: Arc::new(options), bus, first_tick, number }
+        Self { store: Arc::new(store), options: Arc::new(options), bus, first_tick: Instant::now() }
     }
 
     async fn open_stream(&self, stream: &str, direction: Direction) -> Result<(Name, Roster)> {
@@ -106,7 +101,7 @@ impl<S: Store> Plimsoll<S> {
 impl<S> Clone for Plimsoll<S> {
     fn clone(&self) -> Self {
         let (store, options, bus) = (self.store.clone(), self.options.clone(), self.bus.clone());
-        Self { store, options, bus, first_tick: self.first_tick, number: self.number }
+        Self { store, options, bus, first_tick: self.first_tick }
     }
 }
 

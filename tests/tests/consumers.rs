@@ -193,7 +193,7 @@ async fn a_writer_waits_until_a_consumer_has_passed_its_write<S: CursorStore>(
     }
 }
 
-async fn a_retried_append_adds_nothing<S: CursorStore>(one: Plimsoll<S>, other: Plimsoll<S>) {
+async fn a_retried_append_adds_nothing<S: CursorStore + Clone>(one: Plimsoll<S>, other: Plimsoll<S>) {
     let (writer, retrier) =
         (one.writer("orders", "a").await.unwrap(), other.writer("orders", "b").await.unwrap());
     let keys = Keys::default().idempotency("request-1");
@@ -205,7 +205,19 @@ async fn a_retried_append_adds_nothing<S: CursorStore>(one: Plimsoll<S>, other: 
 
     retrier.reader().wait_until_persisted(retry.token(), PATIENCE).await.unwrap();
     assert_eq!(retrier.reader().trim(Trim::through(Position::new(99))).await.unwrap().entries, 2);
-    assert!(!retrier.append_keyed(keys, ["ab", "c"]).await.unwrap().is_repeat());
+    assert!(retrier.append_keyed(keys, ["ab", "c"]).await.unwrap().is_repeat());
+
+    // A key whose lifetime has ended stays for as long as its entries, and no longer.
+    let forgetful =
+        Plimsoll::with_options(one.store().clone(), Options::default().key_lifetime(Duration::ZERO));
+    let (writer, keys) =
+        (forgetful.unwrap().writer("orders", "c").await.unwrap(), keys.idempotency("request-2"));
+    let first = writer.append_keyed(keys, ["d"]).await.unwrap();
+    for (through, is_kept) in [(first.id().before(), true), (first.id().position(), false)] {
+        writer.reader().wait_until_persisted(first.token(), PATIENCE).await.unwrap();
+        writer.reader().trim(Trim::through(through)).await.unwrap();
+        assert_eq!(writer.append_keyed(keys, ["d"]).await.unwrap().is_repeat(), is_kept);
+    }
 }
 
 async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore + Clone>(
@@ -237,7 +249,20 @@ async fn trimming_goes_in_batches_and_never_skips_in_silence<S: CursorStore + Cl
     cursor.release().await.unwrap();
     assert!(is_trimmed(reader.relay("slow").run(async |_| Ok::<_, Error>(())).await.unwrap_err()));
     open.append("late").await.unwrap();
-    assert_eq!(reader.cursor("new").await.unwrap().next_batch().await.unwrap().entries[0].data, b"late");
+    assert!(is_trimmed(reader.cursor("new").await.unwrap_err()));
+    assert!(is_trimmed(reader.cursor_from("new", Start::After(Position::new(3000))).await.unwrap_err()));
+    let starts = [(Start::Oldest, 3002), (Start::After(Position::new(3002)), 3003), (Start::End, 3004)];
+    let mut cursors = Vec::new();
+    for (start, first) in starts {
+        cursors.push((reader.cursor_from(&format!("{start:?}"), start).await.unwrap(), first));
+    }
+    writer.append("after the end").await.unwrap();
+    for (cursor, first) in cursors {
+        assert_eq!(cursor.next_batch().await.unwrap().entries[0].id.get(), first);
+    }
+    // A cursor that exists goes on where it stands.
+    let again = reader.cursor_from("Oldest", Start::End).await.unwrap();
+    assert_eq!(again.position().get(), 3001);
 }
 
 async fn what_is_from_the_future_is_refused<S: CursorStore>(one: Plimsoll<S>, other: Plimsoll<S>) {

@@ -149,7 +149,9 @@ impl<'a> Turn<'a> {
         if let Some(first) = self.purged.get(&event.event_id) {
             return Ok(match transaction.filter(|_| first.digest != event.digest()) {
                 Some(transaction) => Err(Error::KeyReused(transaction)),
-                None => Ok(Outcome { slot: Slot::Stored(first.id), event_id: event.event_id, is_repeat: true }),
+                None => {
+                    Ok(Outcome { slot: Slot::Stored(first.id), event_id: event.event_id, is_repeat: true })
+                }
             });
         }
         let Some(&Known { slot, number, .. }) = self.known.get(&event.event_id) else {

@@ -99,11 +99,14 @@ async fn expire(room: &RoomTables, trim: Trim, show: Show<'_>) -> Result<(u64, O
         let in_reach = events.iter().take_while(|event| {
             horizon.covers(event.place.number) || event.place.id.position() <= trim.reach(upto)
         });
-        let stored_at = |event: &Aged| if horizon.covers(event.place.number) { Millis::new(0) } else { event.stored_at };
+        let stored_at =
+            |event: &Aged| if horizon.covers(event.place.number) { Millis::new(0) } else { event.stored_at };
         let times: Vec<_> = in_reach.map(|event| (event.place.id, Some(stored_at(event)))).collect();
         let (last, cursor) = trim.cut(&times, &stream.cursors, stream.now);
         events.retain(|event| Some(event.place.id) <= last);
-        let Some(last) = events.last().map(|event| event.place.number) else { return Ok((count, cursor.cloned())) };
+        let Some(last) = events.last().map(|event| event.place.number) else {
+            return Ok((count, cursor.cloned()));
+        };
 
         let reached = Horizon(last.max(horizon.0));
         let with_fate = |fate| -> Vec<&Aged> {
@@ -113,7 +116,10 @@ async fn expire(room: &RoomTables, trim: Trim, show: Show<'_>) -> Result<(u64, O
         let (deleted, detached) = (with_fate(Fate::Deleted), with_fate(Fate::Detached));
         if !deleted.is_empty() || !detached.is_empty() {
             let started = Instant::now();
-            match room.expire(reached, reached.settled(&head).min(last), &deleted, &detached, trim.force).await {
+            match room
+                .expire(reached, reached.settled(&head).min(last), &deleted, &detached, trim.force)
+                .await
+            {
                 // It may have met a cursor that is new, or was reset.
                 Err(Error::Conflict(_)) if last_success.elapsed() < PATIENCE => {
                     stream = room.all.node.survey().await?.1;

@@ -42,11 +42,7 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
         F: Future<Output = Result<Vec<O>>> + Send + 'static,
     {
         Self(Arc::new(Shared {
-            queue: Mutex::new(Queue {
-                calls: Vec::new(),
-                is_running: false,
-                linger: Duration::ZERO,
-            }),
+            queue: Mutex::new(Queue { calls: Vec::new(), is_running: false, linger: Duration::ZERO }),
             run: Box::new(move |inputs| Box::pin(run(inputs))),
             weigh,
             capacity,

@@ -31,6 +31,8 @@ async fn a_file_that_is_not_ours_is_left_alone() {
 async fn a_newer_schema_stops_new_and_running_processes() {
     let store = Fixture::new();
     let writer = store.writer("a").await;
+    store.sql().execute("UPDATE plimsoll_schema SET version = version + 1, usable_back = 1", []).unwrap();
+    store.writer("beside the next release").await.append("x").await.unwrap();
     store.sql().execute("UPDATE plimsoll_schema SET version = 99", []).unwrap();
     let expected = "the store has schema version 99, and this release knows up to 3; upgrade plimsoll";
     assert_eq!(open(store.path()).await.unwrap_err().to_string(), expected);

@@ -43,8 +43,8 @@ pub const SAFEGUARD_WORDS: &[(&str, &str)] = &[
         "A stretch of history in which the store cannot have been put back. After a restart, a promotion or a restore, a writer <b>forks</b> the history, and the store keeps the old branch's <b>ending</b>.",
     ),
     (
-        "footing",
-        "A branch, and the database that serves it. A store does nothing for a process on another footing, which must first <b>follow</b> it, and halts if it was told of more than the ending has.",
+        "berth",
+        "A branch, and the database that serves it. A store does nothing for a process on another berth, which must first <b>follow</b> it, and halts if it was told of more than the ending has.",
     ),
     ("mark", "How far the store's log has come. Each answer, announcement and token carries one."),
     (

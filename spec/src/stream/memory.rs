@@ -1,6 +1,6 @@
 //! What a process remembers of a stream's past, so that it goes on only with a store that still has all of it.
 
-use super::{Branch, Ending, Epoch, Berth, Mark, Position, Refusal, Witness};
+use super::{Berth, Branch, Ending, Epoch, Mark, Position, Refusal, Witness};
 
 /// All that one process was told of one stream, by the store or by an announcement.
 ///
@@ -80,12 +80,7 @@ impl Memory {
     ///
     /// `ending` is how this process's branch ended there. If nobody could fork the history yet, the store is still on
     /// that branch, and `ending` is what a fork would record.
-    pub fn follow(
-        &mut self,
-        berth: Berth,
-        branch: Branch,
-        ending: Option<&Ending>,
-    ) -> Result<(), Refusal> {
+    pub fn follow(&mut self, berth: Berth, branch: Branch, ending: Option<&Ending>) -> Result<(), Refusal> {
         Ending::check(ending, self.witness(self.told.seen, self.told.seen))?;
         // A lost epoch comes again with other members, and a node would take that roster for the one that it has.
         if ending.is_some_and(|ending| ending.epoch < self.told.epoch) {

@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Attempt, Epoch, Berth, History, Id, IdSet, Incarnation, Mark, Position, Roster, Ticket, Token,
-};
+use super::{Attempt, Berth, Epoch, History, Id, IdSet, Incarnation, Mark, Position, Roster, Ticket, Token};
 
 /// Something that happened to a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

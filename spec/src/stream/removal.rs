@@ -57,7 +57,11 @@ impl Told {
 
     /// For a reader that keeps no cursor: refuses it once for each removal that comes after its first page, and takes
     /// entries that it lacks.
-    pub fn tell_once(told: &mut Option<Self>, position: Position, removals: &[Removal]) -> Result<(), Refusal> {
+    pub fn tell_once(
+        told: &mut Option<Self>,
+        position: Position,
+        removals: &[Removal],
+    ) -> Result<(), Refusal> {
         let before = told.replace(Self::of_all(removals).max(told.unwrap_or_default()));
         before.map_or(Ok(()), |before| before.check(position, removals))
     }

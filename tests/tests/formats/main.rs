@@ -33,9 +33,12 @@ async fn a_sqlite_store_and_its_trace_open_whole() {
     let db = plimsoll::open(shell.path("store.db")).await.unwrap();
     has_it_all(&db, &token_of("sqlite")).await;
 
+    let plain =
+        db.store().transact(|sql| Ok(sql.execute("INSERT INTO invoices (item) VALUES ('sail')", [])?)).await;
+    assert!(format!("{plain:?}").contains("did not take the row's ID"), "{plain:?}");
+
     let tables = async |db: Plimsoll<Sqlite>| {
-        let read =
-            "SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema WHERE name LIKE 'plimsoll%'";
+        let read = "SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema WHERE name LIKE 'plimsoll%' AND type <> 'trigger'";
         db.store().transact(|sql| Ok(sql.query_one(read, [], |row| row.get::<_, String>(0))?)).await.unwrap()
     };
     let new = plimsoll::open(shell.path("new.db")).await.unwrap();

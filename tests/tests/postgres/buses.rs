@@ -36,12 +36,13 @@ fn rubbish(receipt: &Receipt) -> [(String, &'static str); 6] {
         );
         format!(r#"{{"plimsoll":1,"from":1,"stream":"log","announcement":{{{claim}}}}}"#)
     };
+    let seal = format!(r#""seal":{{"berth":1,"mark":1,"signature":"{}"}}"#, "ab".repeat(64));
     [
         ("not JSON".into(), "malformed"),
         (r#"{"plimsoll":1,"from":1,"stream":"log"}"#.into(), "malformed"),
-        (claim(receipt.token().history().get(), 5), "malformed"),
+        (claim(receipt.token().history().get(), 900), "unsigned"),
         (r#"{"event":"of another program"}"#.into(), "foreign"),
-        (claim(1, 900), "foreign"),
+        (claim(receipt.token().history().get(), 900).replace("[]", &format!("[],{seal}")), "forged"),
         (r#"{"plimsoll":2}"#.into(), "version"),
     ]
 }

@@ -115,7 +115,7 @@ async fn a_lossy_failover_is_refused_even_after_new_writes_have_covered_the_loss
             timeout(PATIENCE, reader.wait_beyond(lost.id().position())).await.unwrap(),
             "history has changed",
         );
-        fails_with(writer.append("more").await, "run `plimsoll new-history`");
+        fails_with(writer.append("more").await, "restart a process that saw it");
         assert_eq!(behind.sql("SELECT count(*) FROM plimsoll.log"), "100");
 
         unaware.new_history("log", Position::new(1000)).await.unwrap();
@@ -151,13 +151,13 @@ async fn a_restored_dump_is_refused_by_running_processes_and_opens_whole_for_new
     );
     fails_with(
         timeout(PATIENCE, writer.reader().wait_beyond(lost.id().position())).await.unwrap(),
-        "created anew",
+        "history has changed",
     );
 
     let db = open(&shop.server.url()).await;
     fails_with(
         db.reader("orders").await.unwrap().wait_for(lost.token(), PATIENCE).await,
-        "is from the future",
+        "history has changed",
     );
     db.new_history("orders", lost.id().position()).await.unwrap();
     let writer = db.writer("orders", "a").await.unwrap();
@@ -174,7 +174,10 @@ async fn a_sequence_that_is_set_back_is_refused_until_a_new_history_moves_it_on(
     drop(writer.reserve(10).await.unwrap());
     writer.close().await.unwrap();
     shop.server.sql("SELECT setval('orders_id_seq', 3)");
-    fails_with(open(&shop.server.url()).await.writer("orders", "a").await, "gone back in time");
+    fails_with(
+        open(&shop.server.url()).await.writer("orders", "a").await,
+        "run SELECT setval('orders_id_seq', 10)",
+    );
     shop.db.new_history("orders", Position::BEGINNING).await.unwrap();
     assert_eq!(place(&shop.writer("a").await, &mut shop.client().await).await.id().get(), 11);
 }

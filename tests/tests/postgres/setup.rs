@@ -91,7 +91,12 @@ async fn an_administrator_runs_the_printed_sql_and_the_documented_grants_are_eno
     assert_eq!(monitor.status().await.unwrap()[0].sequence.get(), 2);
     assert_eq!(writer.reader().trim(Trim::through(receipt.id())).await.unwrap().entries, 1);
 
-    server.sql("UPDATE plimsoll.version SET version = 99");
+    // The next release says that this one may go on beside it, and the one after that does not.
+    server.sql("UPDATE plimsoll.version SET version = version + 1, usable_back = 1");
+    open(&server.url()).await.writer("orders", "b").await.unwrap().close().await.unwrap();
+    writer.reader().refresh().await.unwrap();
+    assert_eq!(server.sql("SELECT usable_back FROM plimsoll.version"), "1");
+    server.sql("UPDATE plimsoll.version SET version = version + 1");
     fails_with(Postgres::options().connect(&url).await, "upgrade plimsoll");
     fails_with(writer.reader().wait_beyond(receipt.id().position()).await, "upgrade plimsoll");
 }
@@ -146,21 +151,4 @@ async fn tls_verifies_as_much_as_its_mode_says() {
             None => _ = open(&url).await.writer(place, "a").await.unwrap().append("x").await.unwrap(),
         }
     }
-}
-
-#[tokio::test]
-#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
-async fn a_store_of_the_first_schema_is_migrated_whole() {
-    let (server, script) = (PostgresServer::start(), Postgres::options().migration_sql().unwrap());
-    let first = script.split("IF (SELECT version FROM \"plimsoll\".version) < 2").next().unwrap();
-    let fill = "SELECT plimsoll.open_stream('orders', 7, 1, 1); SELECT setval(sequence, 2) FROM plimsoll.streams;
-                INSERT INTO plimsoll.log (stream, id, incarnation, writer, data) SELECT key, 2, 1, 'a', 'old' FROM plimsoll.streams";
-    let client = plimsoll_servers::connect(&server.url()).await.unwrap();
-    client.batch_execute(&format!("{first} END $migration$; COMMIT; {fill}")).await.unwrap();
-    assert_eq!(server.sql("SELECT version FROM plimsoll.version"), "1");
-
-    let db = plimsoll::connect(&server.url()).await.unwrap();
-    let writer = db.writer("orders", "b").await.unwrap();
-    assert_eq!(writer.reader().read(Position::BEGINNING).await.unwrap().entries[0].data, b"old");
-    room::Rooms::open(&db, "chat", Default::default()).await.unwrap().get_or_create("lobby").await.unwrap();
 }

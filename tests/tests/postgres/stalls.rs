@@ -138,6 +138,7 @@ async fn trouble_with_one_stream_costs_no_other_its_polls_or_its_lease() {
     }
     let refusal = db.reader("orders").await.unwrap_err().to_string();
     shop.server.psql("app", refusal.split_once("; run ").unwrap().1).unwrap();
+    fails_with(broken.reader().refresh().await, "no stream");
     fails_with(broken.reader().wait_beyond(Position::new(9)).await, "no stream");
     assert!(
         shop.server.psql("app", "SELECT plimsoll.drop_stream('log')").unwrap_err().contains("live writers")

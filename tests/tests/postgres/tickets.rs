@@ -5,8 +5,7 @@ use tokio_postgres::error::SqlState;
 
 use super::*;
 
-/// Writes one row, after which the writer knows the gate and its tickets go the quick way.
-async fn warm_up(writer: &Writer<Postgres>, client: &Client) -> Receipt {
+async fn place_by_ticket(writer: &Writer<Postgres>, client: &Client) -> Receipt {
     let ticket = writer.ticket().await.unwrap();
     let id = insert_by(client, ticket.value()).await.unwrap();
     ticket.gave(id).unwrap().settle().await.unwrap().unwrap()
@@ -14,19 +13,17 @@ async fn warm_up(writer: &Writer<Postgres>, client: &Client) -> Receipt {
 
 #[tokio::test]
 #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
-async fn a_ticket_holds_the_stream_until_its_transaction_ends_and_writes_no_row_of_ours() {
+async fn a_ticket_holds_the_stream_until_its_transaction_ends() {
     let shop = Shop::new().await;
     let (writer, reader, mut client) = (shop.writer("a").await, shop.reader().await, shop.client().await);
     for (level, commits) in LEVELS.into_iter().zip([true, false, true]) {
-        warm_up(&writer, &client).await;
+        place_by_ticket(&writer, &client).await;
         let transaction = client.build_transaction().isolation_level(level).start().await.unwrap();
         let ticket = writer.ticket().await.unwrap();
         let id = insert_by(&transaction, ticket.value()).await.unwrap();
-        let (taken, later) = (ticket.gave(id).unwrap(), warm_up(&writer, &shop.client().await).await);
+        let (taken, later) = (ticket.gave(id).unwrap(), place_by_ticket(&writer, &shop.client().await).await);
         assert!(is_held_before(&reader, taken.id()).await);
         assert_eq!(shop.status().await.blocker.unwrap().id, taken.id());
-        let inserted_here = "SELECT count(*) FROM plimsoll.writes WHERE xmin = pg_current_xact_id()::xid";
-        assert_eq!(transaction.query_one(inserted_here, &[]).await.unwrap().get::<_, i64>(0), 0);
 
         if commits { transaction.commit().await } else { transaction.rollback().await }.unwrap();
         assert_eq!(taken.settle().await.unwrap().is_some(), commits);
@@ -43,7 +40,7 @@ async fn a_ticket_is_fenced_before_and_after_its_statement_at_every_isolation_le
     for level in LEVELS {
         let (mut early, mut late) = (shop.client().await, shop.client().await);
         writer.reader().refresh().await.unwrap();
-        warm_up(&writer, &early).await;
+        place_by_ticket(&writer, &early).await;
         let (used, unused) = (writer.ticket().await.unwrap(), writer.ticket().await.unwrap());
         let open = early.build_transaction().isolation_level(level).start().await.unwrap();
         insert_by(&open, used.value()).await.unwrap();
@@ -64,11 +61,11 @@ async fn a_statement_that_comes_after_its_ticket_was_given_up_is_refused_even_on
     let shop = Shop::new().await;
     let (writer, mut client) = (shop.writer("a").await, shop.client().await);
     for level in LEVELS {
-        warm_up(&writer, &client).await;
+        place_by_ticket(&writer, &client).await;
         let transaction = client.build_transaction().isolation_level(level).start().await.unwrap();
         transaction.batch_execute("SELECT FROM orders").await.unwrap();
         let on_its_way = writer.ticket().await.unwrap().value().to_vec();
-        reaches(writer.reader(), &warm_up(&writer, &shop.client().await).await).await;
+        reaches(writer.reader(), &place_by_ticket(&writer, &shop.client().await).await).await;
         let marks = "SELECT count(*) FROM plimsoll.writes WHERE ids IS NULL";
         eventually(async || {
             shop.server.sql(marks) != "0" || writer.positions().min == writer.positions().max
@@ -88,7 +85,7 @@ async fn a_row_whose_answer_was_lost_is_still_delivered() {
     let shop = Shop::new().await;
     let (writer, proxy) = (shop.writer("a").await, Proxy::to(shop.server.port));
     let client = connect(&proxy.url()).await.unwrap();
-    warm_up(&writer, &client).await;
+    place_by_ticket(&writer, &client).await;
     proxy.arm("next_id", Cut::After);
     insert_by(&client, writer.ticket().await.unwrap().value()).await.unwrap_err();
     assert_eq!(next(&mut shop.reader().await.subscribe(Position::BEGINNING), 2).await, [1, 2]);
@@ -99,7 +96,7 @@ async fn a_row_whose_answer_was_lost_is_still_delivered() {
 async fn an_id_that_a_crash_hands_out_again_gives_no_false_receipt() {
     let mut shop = Shop::new().await;
     let (writer, mut client) = (shop.writer("a").await, shop.client().await);
-    warm_up(&writer, &client).await;
+    place_by_ticket(&writer, &client).await;
     let (transaction, ticket) = (client.transaction().await.unwrap(), writer.ticket().await.unwrap());
     let id = insert_by(&transaction, ticket.value()).await.unwrap();
     let lost = ticket.gave(id).unwrap();
@@ -110,18 +107,18 @@ async fn an_id_that_a_crash_hands_out_again_gives_no_false_receipt() {
         "SET session_replication_role = replica; INSERT INTO orders VALUES ({id}, 'of another write')"
     ));
     eventually(async || writer.reader().refresh().await.is_ok()).await;
-    assert!(matches!(lost.settle().await, Err(Error::OutcomeUnknown(_))));
+    assert_eq!(lost.settle().await.unwrap(), None);
 }
 
 #[tokio::test]
 #[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
-async fn the_quick_way_refuses_what_take_refuses() {
+async fn a_ticket_refuses_what_take_refuses() {
     let shop = Shop::new().await;
     shop.server.psql("app", "CREATE TABLE audit (id bigserial PRIMARY KEY)").unwrap();
     shop.db.adopt("audit", Table::new("audit", "id")).await.unwrap();
     let (writer, mut client) = (shop.writer("a").await, shop.client().await);
     fails_with(shop.db.writer("log", "a").await.unwrap().ticket().await, "has no table");
-    warm_up(&writer, &client).await;
+    place_by_ticket(&writer, &client).await;
     fails_with(writer.ticket().await.unwrap().gave(1), "cannot have given ID 1");
 
     for (misuse, cause) in [
@@ -132,8 +129,6 @@ async fn the_quick_way_refuses_what_take_refuses() {
             "did not take",
         ),
     ] {
-        sleep(Duration::from_millis(100)).await;
-        warm_up(&writer, &client).await;
         let (transaction, ticket) = (client.transaction().await.unwrap(), writer.ticket().await.unwrap());
         let value = format!("{:?}", ticket.value()).replace('[', "{").replace(']', "}");
         fails_with(transaction.batch_execute(&misuse.replace('@', &value)).await, cause);

@@ -1,19 +1,19 @@
 //! The places in a stream that a command can name, and waiting for its end.
 
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use plimsoll::store::Store;
-use plimsoll::{Error, Name, Plimsoll, Position, Reader, Start};
+use plimsoll::{Blocker, Error, Name, Plimsoll, Position, Reader, Start};
 
 use super::status::holder_of;
 use crate::store::require_stream;
 
 /// How long live writers get to vouch for what they have committed, before anyone is named.
 const CATCH_UP: Duration = Duration::from_secs(1);
-/// How long an eviction may take once a lease has run out.
-const EVICTION: Duration = Duration::from_secs(3);
+/// A lease that is longer than this is not waited out.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// How far a stream can be read.
 pub struct End {
@@ -23,25 +23,42 @@ pub struct End {
 }
 
 impl End {
-    /// Waits for a writer that has gone silent, since its lease will run out. An ID that is open may stay so for ever.
+    /// Waits for a writer that may be dead, since its lease will run out. One that renews it, or whose transaction is running,
+    /// may keep its ID open for ever.
     pub async fn find<S: Store>(db: &Plimsoll<S>, reader: &Reader<S>, stream: &Name) -> Result<Self> {
-        let (mut patience, mut has_waited) = (CATCH_UP, false);
+        let (sequence, mut waiting) = (db.store().sequence(stream).await?, None);
         loop {
-            match reader.end(patience).await {
-                Err(Error::Timeout(_)) => {}
+            let position = match reader.end(CATCH_UP).await {
+                Err(Error::Timeout(_)) => reader.refresh().await?,
                 position => return Ok(Self { position: position?, holder: None }),
-            }
-            let status = require_stream(db, stream).await?;
-            let holder = holder_of(&status);
-            let is_silent = status.blocker.as_ref().is_some_and(|blocker| !blocker.open)
-                && status.writers.iter().all(|writer| !writer.outsiders);
-            let Some(holder) = holder.as_ref().filter(|_| is_silent && !has_waited) else {
-                return Ok(Self { position: reader.refresh().await?, holder });
             };
-            // Others may have died with it.
-            let leases = status.writers.iter().map(|writer| writer.lease_left);
-            (patience, has_waited) = (leases.max().unwrap_or_default() + EVICTION, true);
-            writeln!(io::stderr(), "The stream is {holder}. Waiting for at most {:.0} s.", patience.as_secs_f64())?;
+            let status = require_stream(db, stream).await?;
+            let Some(holder) = holder_of(&status).filter(|_| position < sequence) else {
+                return Ok(Self { position: reader.refresh().await?, holder: None });
+            };
+            let lease_of =
+                |blocker: &Blocker| status.writers.iter().find(|writer| writer.name == blocker.writer);
+            let suspect = status.blocker.as_ref().filter(|blocker| blocker.session.is_none());
+            let Some((blocker, lease)) =
+                suspect.and_then(|blocker| Some((blocker, lease_of(blocker)?.lease_left)))
+            else {
+                return Ok(Self { position, holder: Some(holder) });
+            };
+            if waiting.is_none() && lease < LONGEST_WAIT {
+                writeln!(io::stderr(), "The stream is {holder}. Waiting to see whether it lives.")?;
+            }
+            let (name, last_lease, began) =
+                waiting.get_or_insert((blocker.writer.clone(), lease, Instant::now()));
+            let lives = *name == blocker.writer && lease > *last_lease;
+            // A role that may only read cannot evict.
+            let is_stuck = *name == blocker.writer
+                && lease.is_zero()
+                && last_lease.is_zero()
+                && began.elapsed() > 3 * CATCH_UP;
+            if lives || is_stuck || began.elapsed() + lease >= LONGEST_WAIT {
+                return Ok(Self { position, holder: Some(holder) });
+            }
+            (*name, *last_lease) = (blocker.writer.clone(), lease);
         }
     }
 

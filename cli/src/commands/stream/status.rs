@@ -33,7 +33,11 @@ impl Status {
         for stream in &streams {
             if self.json { json_line(&mut out, stream)? } else { print_stream(&mut out, stream)? }
         }
-        Ok(if streams.iter().any(|stream| stream.problem.is_some()) { Verdict::Violation } else { Verdict::Fine })
+        Ok(if streams.iter().any(|stream| stream.problem.is_some()) {
+            Verdict::Violation
+        } else {
+            Verdict::Fine
+        })
     }
 }
 
@@ -67,7 +71,10 @@ fn print_stream(out: &mut impl Write, status: &StreamStatus) -> io::Result<()> {
 /// Who holds the stream back, in words that begin with "held back".
 pub fn holder_of(status: &StreamStatus) -> Option<String> {
     if status.writers.iter().any(|writer| writer.outsiders) {
-        return Some("held back until its table is guarded; run `plimsoll adopt` once every writer uses plimsoll".into());
+        return Some(
+            "held back until its table is guarded; run `plimsoll adopt` once every writer uses plimsoll"
+                .into(),
+        );
     }
     let Blocker { writer, id, open, session, held_for, .. } = status.blocker.as_ref()?;
     let seconds = held_for.as_secs_f64();
@@ -81,6 +88,8 @@ pub fn holder_of(status: &StreamStatus) -> Option<String> {
     Some(if *open {
         format!("held back by writer {writer}, which has had ID {id} open for {seconds:.1} s{place}")
     } else {
-        format!("held back by writer {writer}, which has not vouched for ID {id}, and last renewed {seconds:.1} s ago")
+        format!(
+            "held back by writer {writer}, which has not vouched for ID {id}, and last renewed {seconds:.1} s ago"
+        )
     })
 }

@@ -73,16 +73,21 @@ impl Tail {
             let start = self.find_start(db).await?;
             let reader = reader.insert(db.reader(self.target.stream.as_str()).await?);
             let end = async {
-                let end = if self.follow { None } else { Some(End::find(db, reader, &self.target.stream).await?) };
+                let end =
+                    if self.follow { None } else { Some(End::find(db, reader, &self.target.stream).await?) };
                 anyhow::Ok(end.map(End::or_note).transpose()?)
             };
             let (after, end) = (self.after.map(Position::new), end.await?);
-            let Some(name) = &self.cursor else { return self.print(reader, None, after.unwrap_or(start), end).await };
+            let Some(name) = &self.cursor else {
+                return self.print(reader, None, after.unwrap_or(start), end).await;
+            };
             loop {
                 let held = &*cursor.insert(self.take_cursor(reader, name).await?);
                 let position = held.position().max(after.unwrap_or(Position::BEGINNING));
                 match self.print(reader, Some(held), position, end).await {
-                    Err(error) if self.follow && matches!(error.downcast_ref(), Some(Error::CursorLost(_))) => {
+                    Err(error)
+                        if self.follow && matches!(error.downcast_ref(), Some(Error::CursorLost(_))) =>
+                    {
                         writeln!(io::stderr(), "Cursor {} was taken over or reset. Standing by.", **name)?;
                     }
                     result => return result,
@@ -143,9 +148,10 @@ impl Tail {
             taken => taken,
         };
         match taken {
-            Err(error @ Error::Refused(Refusal::Trimmed { position: Position::BEGINNING, .. })) => {
-                Err(error).context(format!("cursor {name} cannot get every entry; a new one takes --start oldest or end"))
-            }
+            Err(error @ Error::Refused(Refusal::Trimmed { position: Position::BEGINNING, .. })) => Err(error)
+                .context(format!(
+                    "cursor {name} cannot get every entry; a new one takes --start oldest or end"
+                )),
             taken => Ok(taken?),
         }
     }
@@ -160,7 +166,9 @@ impl Tail {
         let Some(cursor) = cursor else { return self.print_all(reader, position, end).await };
         self.patiently(async || cursor.ack(position).await).await?;
         while end.is_none_or(|end| position < end) {
-            let next = async || if self.follow { cursor.next_batch().await.map(Some) } else { cursor.try_next_batch().await };
+            let next = async || {
+                if self.follow { cursor.next_batch().await.map(Some) } else { cursor.try_next_batch().await }
+            };
             let Some(batch) = self.patiently(next).await? else { break };
             self.write(&batch.entries).await?;
             self.patiently(async || cursor.ack(&batch).await).await?;
@@ -169,7 +177,12 @@ impl Tail {
         Ok(())
     }
 
-    async fn print_all(&self, reader: &Reader<impl CursorStore>, mut position: Position, end: Option<Position>) -> Result<()> {
+    async fn print_all(
+        &self,
+        reader: &Reader<impl CursorStore>,
+        mut position: Position,
+        end: Option<Position>,
+    ) -> Result<()> {
         let mut last = None;
         loop {
             let batch = self.patiently(async || reader.read(position).await).await?;

@@ -52,7 +52,11 @@ impl Tables {
         let [rows, removals] = self.read([read, self.removals_beyond(page.after)]).await?;
         let records = rows.iter().filter_map(|row| row.text(3).ok().map(|room| record(row, room.parse()?)));
         let stopped_at = rows.last().and_then(|row| id(row, 4).ok());
-        Ok((records.collect::<Result<_>>()?, stopped_at, removals.iter().map(removal).collect::<Result<_>>()?))
+        Ok((
+            records.collect::<Result<_>>()?,
+            stopped_at,
+            removals.iter().map(removal).collect::<Result<_>>()?,
+        ))
     }
 }
 
@@ -185,11 +189,19 @@ impl RoomTables {
         detached: &[&Aged],
         force: bool,
     ) -> Result<()> {
-        let key = |event: &Aged| KeptKey::new(event.place.id, event.stored_at, self.all.node.key_lifetime().into());
+        let key =
+            |event: &Aged| KeptKey::new(event.place.id, event.stored_at, self.all.node.key_lifetime().into());
         let young = deleted.iter().filter(|event| !key(event).may_go(event.place.id.position(), now()));
         let keys: HashMap<_, _> = young.map(|event| (event.place.number.0, key(event))).collect();
-        let young = if keys.is_empty() { Vec::new() } else { self.events_at(keys.keys().map(|&it| Number(it))).await? };
-        let young: Vec<_> = young.into_iter().filter_map(|record| keys.get(&record.number).map(|&key| (record, key))).collect();
+        let young = if keys.is_empty() {
+            Vec::new()
+        } else {
+            self.events_at(keys.keys().map(|&it| Number(it))).await?
+        };
+        let young: Vec<_> = young
+            .into_iter()
+            .filter_map(|record| keys.get(&record.number).map(|&key| (record, key)))
+            .collect();
 
         let advance = "UPDATE plimsoll.rooms SET horizon = CASE WHEN horizon > $2 THEN horizon ELSE $2 END, settled = $3,
                        chore = CASE chore WHEN 0 THEN 1 ELSE chore END WHERE key = $1 RETURNING key";
@@ -200,10 +212,15 @@ impl RoomTables {
             script.extend(self.note_removal(last.place.number));
             script.push(self.keep_for_retries(&young));
         }
-        let [deleted, detached] = [deleted, detached].map(|events| list(events.iter().map(|event| event.place.number.0)));
+        let [deleted, detached] =
+            [deleted, detached].map(|events| list(events.iter().map(|event| event.place.number.0)));
         script.extend([
             sql!("DELETE FROM plimsoll.room_events WHERE room = $1 AND number IN $2", self.key, deleted),
-            sql!("UPDATE plimsoll.room_events SET state = NULL WHERE room = $1 AND number IN $2", self.key, detached),
+            sql!(
+                "UPDATE plimsoll.room_events SET state = NULL WHERE room = $1 AND number IN $2",
+                self.key,
+                detached
+            ),
         ]);
         self.all.node.write(script).await.map(drop)
     }

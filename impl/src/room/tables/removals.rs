@@ -33,12 +33,17 @@ impl Tables {
 
     /// This is `Trim::may_take`, for a script.
     pub(super) fn require_cursors_past(&self, last: Id) -> Statement {
-        let none_behind = "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM plimsoll.cursors WHERE stream = $1 AND position < $2)";
+        let none_behind =
+            "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM plimsoll.cursors WHERE stream = $1 AND position < $2)";
         sql!(none_behind, self.stream, last.position()).required()
     }
 
     pub(super) fn removals_beyond(&self, position: Position) -> Statement {
-        sql!("SELECT number, last_id FROM plimsoll.removals WHERE stream = $1 AND last_id > $2", self.stream, position)
+        sql!(
+            "SELECT number, last_id FROM plimsoll.removals WHERE stream = $1 AND last_id > $2",
+            self.stream,
+            position
+        )
     }
 }
 
@@ -51,7 +56,7 @@ impl RoomTables {
     pub(super) fn note_removal(&self, through: Number) -> [Statement; 2] {
         let note = "INSERT INTO plimsoll.removals (stream, number, last_id)
                     SELECT $1, (SELECT coalesce(max(number), 0) + 1 FROM plimsoll.removals WHERE stream = $1), id
-                    FROM plimsoll.room_events WHERE room = $2 AND number <= $3 ORDER BY room_events.number DESC LIMIT 1";
+                    FROM plimsoll.room_events e WHERE room = $2 AND number <= $3 ORDER BY e.number DESC LIMIT 1";
         let compact = "DELETE FROM plimsoll.removals WHERE stream = $1
                        AND number < (SELECT max(number) FROM plimsoll.removals WHERE stream = $1)
                        AND last_id <= (SELECT last_id FROM plimsoll.removals WHERE stream = $1 ORDER BY number DESC LIMIT 1)";
@@ -76,9 +81,12 @@ impl RoomTables {
         if ids.is_empty() {
             return Ok(HashMap::new());
         }
-        let find = "SELECT event_id, id, digest FROM plimsoll.room_purged WHERE event_id IN $2 AND room + 0 = $1";
+        let find =
+            "SELECT event_id, id, digest FROM plimsoll.room_purged WHERE event_id IN $2 AND room + 0 = $1";
         let [rows] = self.read([sql!(find, self.key, Value::Texts(ids))]).await?;
-        let purged = |row: &Row| Ok((row.text(0)?.to_owned(), Purged { id: id(row, 1)?, digest: row.text(2)?.to_owned() }));
+        let purged = |row: &Row| {
+            Ok((row.text(0)?.to_owned(), Purged { id: id(row, 1)?, digest: row.text(2)?.to_owned() }))
+        };
         rows.iter().map(purged).collect()
     }
 
@@ -92,7 +100,13 @@ impl RoomTables {
                 return Ok(());
             }
             let expired = Value::Numbers(rows.iter().map(|row| row.number(0)).collect::<Result<_>>()?);
-            self.all.write([sql!("DELETE FROM plimsoll.room_purged WHERE room = $1 AND number IN $2", self.key, expired)]).await?;
+            self.all
+                .write([sql!(
+                    "DELETE FROM plimsoll.room_purged WHERE room = $1 AND number IN $2",
+                    self.key,
+                    expired
+                )])
+                .await?;
         }
     }
 }

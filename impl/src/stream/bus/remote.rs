@@ -179,7 +179,12 @@ async fn carry<L: Link>(link: &L, hub: &Arc<Hub>) -> Result<Infallible, BoxError
         }
         let waiting = std::mem::take(&mut *hub.outbox.lock());
         for ((stream, _), announcement) in waiting {
-            if !hub.heard.lock().get(&stream).is_some_and(|(heard, is_believed)| *is_believed && announcement.is_implied_by(heard)) {
+            if !hub
+                .heard
+                .lock()
+                .get(&stream)
+                .is_some_and(|(heard, is_believed)| *is_believed && announcement.is_implied_by(heard))
+            {
                 messages.push(wire::encode(hub.sender, Some((stream, announcement)))?);
             }
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Move, Node, Position, Scan, Start, Token};
+use plimsoll_spec::stream::{Move, Node, Position, Refusal, Scan, Start, Token};
 use tokio::time::Instant;
 
 pub use self::relay::{Parked, Relay};
@@ -45,7 +45,7 @@ pub struct Cursor<S: CursorStore> {
 impl<S: CursorStore> Reader<S> {
     /// Waits until the durable cursor `name` has no live holder, and takes it. So of several processes that
     /// run one consumer, one works and the others stand by. A new cursor starts at the beginning, so a
-    /// stream that has been trimmed refuses it with [`Refusal::Trimmed`](crate::Refusal::Trimmed).
+    /// stream that has been trimmed refuses it with [`Refusal::Trimmed`].
     pub async fn cursor(&self, name: &str) -> Result<Cursor<S>> {
         self.cursor_from(name, Start::Beginning).await
     }
@@ -107,7 +107,10 @@ impl<S: CursorStore> Reader<S> {
                 let Some(rest) = scan.plan(token.latest()) else { return Ok(()) };
                 // A token may end in a gap, which a consumer that acknowledges entries never passes.
                 let next = store.entries(stream, rest, Limit::new(1, 1)).await?;
-                let is_whole = scan.check_kept(next.trimmed).and(state.told.check(scan.position(), &next.removals)).is_ok();
+                let is_whole = scan
+                    .check_kept(next.trimmed)
+                    .and(state.told.check(scan.position(), &next.removals))
+                    .is_ok();
                 if next.entries.is_empty() && is_whole {
                     return Ok(());
                 }
@@ -164,8 +167,7 @@ impl<S: CursorStore> Cursor<S> {
     /// the same entries again exactly if that did not commit.
     pub async fn next_batch(&self) -> Result<Batch> {
         loop {
-            let after = self.tenure.reread().await?;
-            let batch = self.tenure.read(self.tenure.reader.next_batch(after)).await?;
+            let batch = self.read_on(|after| self.tenure.reader.next_batch(after)).await?;
             if !batch.entries.is_empty() {
                 return Ok(batch);
             }
@@ -191,11 +193,16 @@ impl<S: CursorStore> Cursor<S> {
     pub async fn try_next_batch(&self) -> Result<Option<Batch>> {
         let reader = &self.tenure.reader;
         loop {
-            let scan = Scan::after(self.tenure.reread().await?);
-            if scan.plan(reader.upto()).is_none() && scan.plan(reader.refresh().await?).is_none() {
+            let page = |after| async move {
+                if Scan::after(after).plan(reader.upto()).is_none() {
+                    reader.refresh().await?;
+                }
+                reader.read(after).await
+            };
+            let batch = self.read_on(page).await?;
+            if batch.position == batch.after {
                 return Ok(None);
             }
-            let batch = self.tenure.read(reader.read(scan.position())).await?;
             if !batch.entries.is_empty() {
                 return Ok(Some(batch));
             }
@@ -208,7 +215,12 @@ impl<S: CursorStore> Cursor<S> {
     /// A batch of another stream, cursor or store is refused. A bare ID or position does not say whose it is, so prefer the
     /// batch. A move forward beyond persisted upto is refused, because entries could still appear behind it.
     pub async fn ack(&self, done: impl Acknowledgement) -> Result<()> {
-        let position = done.position_for(self)?;
+        let (position, batch) = done.parts();
+        if let Some(batch) = batch {
+            let driver = &self.tenure.reader.driver;
+            self.require_own(batch)?;
+            driver.store.check_token(&driver.stream, &batch.token).await?;
+        }
         self.tenure.reader.require_persisted(&self.tenure.name, self.position(), position).await?;
         self.tenure.pass(position).await
     }
@@ -222,35 +234,56 @@ impl<S: CursorStore> Cursor<S> {
     /// The move past `batch`, for a store to make in a user's transaction.
     #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(dead_code))]
     pub(super) fn move_past(&self, batch: &Batch) -> Result<Move> {
-        let position = batch.position_for(self)?;
-        let is_persisted = Scan::after(self.tenure.reader.upto()).plan(position).is_none();
-        Move::forward(self.tenure.term, batch.after, position).filter(|_| is_persisted).ok_or_else(not_its_batch)
+        self.require_own(batch)?;
+        let is_persisted = Scan::after(self.tenure.reader.upto()).plan(batch.position).is_none();
+        Move::forward(self.tenure.term, batch.after, batch.position)
+            .filter(|_| is_persisted)
+            .ok_or_else(not_its_batch)
+    }
+
+    /// Copies of a store share their histories, so the store must check the batch's token too.
+    fn require_own(&self, batch: &Batch) -> Result<()> {
+        let Tenure { reader, name, told, .. } = &*self.tenure;
+        if batch.token.history() != reader.driver.node(Node::history)
+            || batch.cursor.as_ref().is_some_and(|cursor| cursor != name)
+        {
+            return Err(not_its_batch());
+        }
+        // A page of the bare reader was not checked for this cursor.
+        Ok(told.check(batch.after, &batch.removals)?)
+    }
+
+    /// Reads on from where the store says that the cursor stands. A transaction whose outcome was unknown may move it
+    /// meanwhile, and a trim follow.
+    async fn read_on<F: Future<Output = Result<Batch>>>(
+        &self,
+        page: impl Fn(Position) -> F,
+    ) -> Result<Batch> {
+        loop {
+            let after = self.tenure.reread().await?;
+            match self.tenure.read(page(after)).await {
+                Err(Error::Refused(Refusal::Trimmed { .. })) if self.position() > after => {}
+                result => return result,
+            }
+        }
     }
 }
 
 /// What [`Cursor::ack`] takes: a `&Batch`, an [`Id`](crate::Id) or a [`Position`].
 pub trait Acknowledgement {
     #[doc(hidden)]
-    fn position_for<S: CursorStore>(self, cursor: &Cursor<S>) -> Result<Position>;
+    fn parts(&self) -> (Position, Option<&Batch>);
 }
 
-impl<P: Into<Position>> Acknowledgement for P {
-    fn position_for<S: CursorStore>(self, _: &Cursor<S>) -> Result<Position> {
-        Ok(self.into())
+impl<P: Into<Position> + Clone> Acknowledgement for P {
+    fn parts(&self) -> (Position, Option<&Batch>) {
+        (self.clone().into(), None)
     }
 }
 
 impl Acknowledgement for &Batch {
-    fn position_for<S: CursorStore>(self, Cursor { tenure }: &Cursor<S>) -> Result<Position> {
-        let driver = &tenure.reader.driver;
-        if (self.handle, self.token.history()) != (driver.handle, driver.node(Node::history))
-            || self.cursor.as_ref().is_some_and(|cursor| *cursor != tenure.name)
-        {
-            return Err(not_its_batch());
-        }
-        // A page of the bare reader was not checked for this cursor.
-        tenure.told.check(self.after, &self.removals)?;
-        Ok(self.position)
+    fn parts(&self) -> (Position, Option<&Batch>) {
+        (self.position, Some(self))
     }
 }
 

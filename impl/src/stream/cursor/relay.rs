@@ -120,7 +120,10 @@ impl<S: CursorStore> Relay<S> {
             let round = async {
                 let (cursor, delivered) = match held {
                     Some(ref mut held) => held,
-                    None => match unless(&mut stop, self.reader.cursor_from(&self.cursor, self.start)).await.transpose()? {
+                    None => match unless(&mut stop, self.reader.cursor_from(&self.cursor, self.start))
+                        .await
+                        .transpose()?
+                    {
                         Some(cursor) => held.insert((cursor.clone(), cursor.position())),
                         None => return Ok(()),
                     },

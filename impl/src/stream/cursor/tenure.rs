@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Bookmark, Lease, Move, Position, Refusal, Scan, Start, Term, Told};
-use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::ambient::random_number;
@@ -34,9 +34,10 @@ impl<S: CursorStore> Tenure<S> {
             if state.bookmark.is_none() {
                 let end = match start {
                     Start::End => reader.end(driver.options.lease * 2).await?,
-                    Start::After(position) => {
-                        reader.require_persisted(&name, Position::BEGINNING, position).await.map(|()| position)?
-                    }
+                    Start::After(position) => reader
+                        .require_persisted(&name, Position::BEGINNING, position)
+                        .await
+                        .map(|()| position)?,
                     _ => Position::BEGINNING,
                 };
                 first = start.position(state.trimmed, &state.removals, end)?;
@@ -103,7 +104,9 @@ impl<S: CursorStore> Tenure<S> {
         if Scan::after(checked).plan(position).is_some() {
             let state = driver.store.cursor(&driver.stream, &self.name).await?;
             if state.bookmark.is_some_and(|stored| stored.term == self.term) {
-                self.told.check(checked, &state.removals).map_err(|_| Refusal::Trimmed { position: from, trimmed: from })?;
+                self.told
+                    .check(checked, &state.removals)
+                    .map_err(|_| Refusal::Trimmed { position: from, trimmed: from })?;
             }
         }
         while !*self.has_ended.borrow() {

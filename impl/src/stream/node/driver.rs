@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
-    Announcement, Change, Effects, Incarnation, Input, Millis, Node, Position, Refusal, Roster, Token, TraceEvent,
+    Announcement, Change, Effects, Incarnation, Input, Millis, Node, Position, Refusal, Roster, Token,
+    TraceEvent,
 };
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
@@ -23,8 +24,6 @@ pub(crate) struct Driver<S> {
     pub options: Arc<Options>,
     pub bus: Arc<dyn Bus>,
     pub first_tick: Instant,
-    /// The number of its [`Plimsoll`] handle.
-    pub handle: u64,
     /// Guards are dropped on any thread, and must still be able to start their clean-up.
     pub runtime: Handle,
     /// Persisted upto, or why readers must not go on.
@@ -45,7 +44,11 @@ impl Halt {
         // `Invalid` means that the stream was dropped.
         matches!(
             *self.0,
-            Error::Refused(_) | Error::NewerSchema { .. } | Error::Closed(_) | Error::FileGone | Error::Invalid(_)
+            Error::Refused(_)
+                | Error::NewerSchema { .. }
+                | Error::Closed(_)
+                | Error::FileGone
+                | Error::Invalid(_)
         )
     }
 }
@@ -65,7 +68,7 @@ struct State {
 
 impl<S: Store> Driver<S> {
     pub async fn new(db: &Plimsoll<S>, stream: Name, roster: Roster) -> Result<Self> {
-        let Plimsoll { store, options, bus, first_tick, number: handle } = db.clone();
+        let Plimsoll { store, options, bus, first_tick } = db.clone();
         let node = Node::new(&roster);
         let recorder = match &options.trace {
             Some(folder) => Some(Recorder::create(folder.clone(), stream.clone(), roster).await?),
@@ -77,7 +80,6 @@ impl<S: Store> Driver<S> {
             options,
             bus,
             first_tick,
-            handle,
             runtime: Handle::current(),
             upto: watch::Sender::new(Ok(node.upto())),
             stepped: Notify::new(),

@@ -51,8 +51,6 @@ pub struct Batch {
     pub(crate) token: Token,
     /// The cursor that it was read for.
     pub(crate) cursor: Option<Name>,
-    /// The [`Plimsoll`](crate::Plimsoll) handle that read it. Copies of one store share their histories.
-    pub(crate) handle: u64,
     /// Those that reach beyond `after`.
     pub(crate) removals: Vec<Removal>,
 }

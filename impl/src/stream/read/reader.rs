@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Node, Position, Roster, Removal, Scan, Span, Token, Told, TraceEvent};
+use plimsoll_spec::stream::{Node, Position, Removal, Roster, Scan, Span, Token, Told, TraceEvent};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 
@@ -138,7 +138,11 @@ impl<S: Store> Reader<S> {
                 {
                     // Only now: the writes that took the node this far may have forked the history.
                     self.check_token(token).await?;
-                    return Ok(self.driver.witness(Token::new(merged.history(), merged.upto(), merged.ahead())));
+                    return Ok(self.driver.witness(Token::new(
+                        merged.history(),
+                        merged.upto(),
+                        merged.ahead(),
+                    )));
                 }
                 stepped.await;
             }
@@ -250,15 +254,23 @@ impl<S: Store> Reader<S> {
     async fn check_token(&self, token: &Token) -> Result<()> {
         loop {
             match self.driver.store.check_token(&self.driver.stream, token).await {
-                Err(error) if !error.is_lasting() => tokio::time::sleep(self.driver.options.poll_interval).await,
+                Err(error) if !error.is_lasting() => {
+                    tokio::time::sleep(self.driver.options.poll_interval).await
+                }
                 verdict => return verdict,
             }
         }
     }
 
-    fn batch(&self, after: Position, entries: Vec<Entry>, position: Position, removals: Vec<Removal>) -> Batch {
+    fn batch(
+        &self,
+        after: Position,
+        entries: Vec<Entry>,
+        position: Position,
+        removals: Vec<Removal>,
+    ) -> Batch {
         let token = self.driver.witness(Token::new(self.driver.node(Node::history), position, []));
-        Batch { after, entries, position, token, cursor: None, handle: self.driver.handle, removals }
+        Batch { after, entries, position, token, cursor: None, removals }
     }
 
     /// Rule 9: the caller has read `through` before this takes a snapshot. `None` if there is nothing between.

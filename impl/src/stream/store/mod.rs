@@ -33,11 +33,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-pub use plimsoll_spec::stream::{
-    Attempt, Bookmark, Change, Epoch, Grant, History, Hold, Lease, Member, Millis, Move, Page, Removal, Roster,
-    RosterError, Term, Ticket, Told,
-};
 use plimsoll_spec::stream::{Announcement, Id, IdSet, Incarnation, Position, Token};
+pub use plimsoll_spec::stream::{
+    Attempt, Bookmark, Change, Epoch, Grant, History, Hold, Lease, Member, Millis, Move, Page, Removal,
+    Roster, RosterError, Term, Ticket, Told,
+};
 
 pub use self::cursors::{CursorState, CursorStore, Oldest};
 use crate::bus::Bus;
@@ -129,11 +129,15 @@ pub trait Store: Send + Sync + 'static {
     }
 }
 
-/// Whether a schema must be migrated for the release that knows version `known`. A newer one says which releases can
-/// still use it.
+/// Whether a schema must be migrated for the release that knows version `known`. A newer one says how many versions
+/// back a release may be.
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-fn is_behind(found: i64, usable_from: Option<i64>, known: i64) -> Result<bool> {
-    if usable_from.unwrap_or(found) > known { Err(Error::NewerSchema { found, known }) } else { Ok(found < known) }
+fn is_behind(found: i64, usable_back: Option<i64>, known: i64) -> Result<bool> {
+    if found.saturating_sub(usable_back.unwrap_or(0)) > known {
+        Err(Error::NewerSchema { found, known })
+    } else {
+        Ok(found < known)
+    }
 }
 
 /// What [`Store::append`] is to commit.
@@ -285,7 +289,16 @@ pub struct Survey {
 impl Survey {
     /// A log without holds or cursors. Set the fields for those that it has.
     pub const fn new(stream: Name, roster: Roster, trimmed: Position, now: Millis) -> Self {
-        Self { stream, table: None, problem: None, roster, holds: Vec::new(), trimmed, cursors: Vec::new(), now }
+        Self {
+            stream,
+            table: None,
+            problem: None,
+            roster,
+            holds: Vec::new(),
+            trimmed,
+            cursors: Vec::new(),
+            now,
+        }
     }
 }
 

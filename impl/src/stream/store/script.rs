@@ -75,8 +75,16 @@ pub trait Scripted: CursorStore {
     /// Rewrites the names of the store's own tables.
     fn qualify(&self, sql: &str) -> String;
     /// On one snapshot.
-    fn read_script(&self, stream: &Name, script: Vec<Statement>) -> impl Future<Output = Result<Answers>> + Send;
-    fn write_script(&self, stream: &Name, script: Vec<Statement>) -> impl Future<Output = Result<Answers>> + Send;
+    fn read_script(
+        &self,
+        stream: &Name,
+        script: Vec<Statement>,
+    ) -> impl Future<Output = Result<Answers>> + Send;
+    fn write_script(
+        &self,
+        stream: &Name,
+        script: Vec<Statement>,
+    ) -> impl Future<Output = Result<Answers>> + Send;
     /// As the write of `ticket`, with `count` IDs.
     fn append_script(
         &self,
@@ -182,7 +190,9 @@ impl<S: Scripted> Scripts for Arc<Membership<S>> {
             let (Driver { store, stream, .. }, mut held) = (&**self.driver(), Vec::new());
             for (name, _) in store.oldest(stream, Position::BEGINNING, 1).await?.cursors {
                 let state = store.cursor(stream, &name).await?;
-                held.extend(state.bookmark.filter(|it| it.held_for(state.now).is_some()).map(|it| it.position));
+                held.extend(
+                    state.bookmark.filter(|it| it.held_for(state.now).is_some()).map(|it| it.position),
+                );
             }
             Ok(held)
         })

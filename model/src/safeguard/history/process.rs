@@ -3,7 +3,7 @@
 use std::fmt;
 
 use plimsoll_spec::stream::{
-    Attempt, Ending, Epoch, Berth, Id, Input, Mark, Memory, News, Node, Position, Refusal, Scan, Token,
+    Attempt, Berth, Ending, Epoch, Id, Input, Mark, Memory, News, Node, Position, Refusal, Scan, Token,
     Witness,
 };
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plimsoll_spec::stream::{Branch, Change, Ending, Berth, Mark, Millis, Position, Roster};
+use plimsoll_spec::stream::{Berth, Branch, Change, Ending, Mark, Millis, Position, Roster};
 
 use super::truth::Commits;
 use crate::safeguard::Mutant;

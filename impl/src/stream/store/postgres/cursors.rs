@@ -14,7 +14,12 @@ use crate::{Entry, Parked, Result};
 impl Postgres {
     /// Runs a statement that carries a position, given the stream's key and berth. In another berth the position could
     /// lie beyond entries that are yet to come.
-    async fn in_berth(&self, stream: &Name, lane: Lane, statement: impl Fn(i64, Value) -> Statement) -> Result<Row> {
+    async fn in_berth(
+        &self,
+        stream: &Name,
+        lane: Lane,
+        statement: impl Fn(i64, Value) -> Statement,
+    ) -> Result<Row> {
         let (connections, stream) = (&self.0.connections, self.stream(stream).await?);
         let run = |memory: Memory| connections.one(lane, statement(stream.key, memory.berth().into()));
         stream.ask(connections, Use::Read, run).await
@@ -27,7 +32,8 @@ impl CursorStore for Postgres {
                            trimmed, plimsoll.now_ms(), removals, coalesce(told, 0)
                     FROM (SELECT) one LEFT JOIN plimsoll.cursors ON stream = $1 AND name = $3,
                          plimsoll.deleted(plimsoll.in_berth($1, $2), coalesce(position, 0))";
-        let row = self.in_berth(stream, Lane::Data, |key, berth| statement!(read, key, berth, cursor)).await?;
+        let row =
+            self.in_berth(stream, Lane::Data, |key, berth| statement!(read, key, berth, cursor)).await?;
         let state = CursorState::new(row.json(0)?, row.column(1)?, row.column(2)?);
         Ok(CursorState { removals: row.json(3)?, told: row.column(4)?, ..state })
     }
@@ -42,7 +48,8 @@ impl CursorStore for Postgres {
         let replace = "SELECT plimsoll.replace_cursor(plimsoll.in_berth($1, $2), $3,
                                                       nullif($4::jsonb, 'null'), nullif($5::jsonb, 'null'))";
         let (old, new) = (Value::json(&old)?, Value::json(&new)?);
-        let replace = |key: i64, berth: Value| statement!(replace, key, berth, cursor, old.clone(), new.clone());
+        let replace =
+            |key: i64, berth: Value| statement!(replace, key, berth, cursor, old.clone(), new.clone());
         self.in_berth(stream, Lane::Members, replace).await?.column(0)
     }
 
@@ -59,7 +66,8 @@ impl CursorStore for Postgres {
 
     async fn move_cursor(&self, stream: &Name, cursor: &Name, step: Move) -> Result<bool> {
         let pass = "SELECT plimsoll.move_cursor(plimsoll.in_berth($1, $2), $3, $4, $5, $6)";
-        let pass = |key: i64, berth: Value| statement!(pass, key, berth, cursor, step.term, step.from, step.to);
+        let pass =
+            |key: i64, berth: Value| statement!(pass, key, berth, cursor, step.term, step.from, step.to);
         self.in_berth(stream, Lane::Data, pass).await?.column(0)
     }
 
@@ -130,7 +138,9 @@ impl CursorStore for Postgres {
 
     async fn trim(&self, stream: &Name, through: Id, force: bool) -> Result<Option<u64>> {
         let trim = "SELECT plimsoll.trim(plimsoll.in_berth($1, $2), $3, $4)";
-        self.in_berth(stream, Lane::Data, |key, berth| statement!(trim, key, berth, through, force)).await?.nullable(0)
+        self.in_berth(stream, Lane::Data, |key, berth| statement!(trim, key, berth, through, force))
+            .await?
+            .nullable(0)
     }
 
     async fn forget_keys(&self, stream: &Name, limit: u32) -> Result<u64> {

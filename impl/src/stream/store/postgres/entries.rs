@@ -51,7 +51,8 @@ pub async fn fetch(
     };
     let (mut fetched, mut deleted) = if let Some(table) = &stream.table {
         let query = "SELECT * FROM plimsoll.read_table(plimsoll.in_berth($1, $2), $3, $4, $5, $6)";
-        let query = statement!(query, stream.key, berth, page.after, page.through, limit.entries, limit.bytes);
+        let query =
+            statement!(query, stream.key, berth, page.after, page.through, limit.entries, limit.bytes);
         let (rows, deleted) = read(query).await?;
         (page_of(&rows, limit, |_| Ok(table.clone()))?, deleted)
     } else {
@@ -67,8 +68,10 @@ pub async fn fetch(
                                         FROM plimsoll.room_events WHERE stream = $1 AND id > $3 AND id <= $4) events
                          WHERE name IS NOT NULL AND (SELECT plimsoll.in_berth($1, $2)) = $1 ORDER BY id LIMIT $5) page";
         let (through, most) = (room_events::through(page, &fetched), room_events::limit(limit));
-        let (rows, later) = read(statement!(query, stream.key, berth, page.after, through, most.entries)).await?;
-        (fetched, deleted) = (room_events::merge(fetched, page_of(&rows, most, |row| row.column(3))?, limit)?, later);
+        let (rows, later) =
+            read(statement!(query, stream.key, berth, page.after, through, most.entries)).await?;
+        (fetched, deleted) =
+            (room_events::merge(fetched, page_of(&rows, most, |row| row.column(3))?, limit)?, later);
     }
     (fetched.trimmed, fetched.removals) = (deleted.column(0)?, deleted.json(1)?);
     Ok(fetched)
@@ -76,8 +79,9 @@ pub async fn fetch(
 
 /// Each row begins with an ID, its data as text, and whether the server stopped there.
 fn page_of(rows: &[Row], limit: Limit, writer: impl Fn(&Row) -> Result<Name>) -> Result<Fetched> {
-    let entry =
-        |row: &Row| Ok(Entry::new(row.column(0)?, writer(row)?, Incarnation::UNKNOWN, row.column::<String>(1)?.into()));
+    let entry = |row: &Row| {
+        Ok(Entry::new(row.column(0)?, writer(row)?, Incarnation::UNKNOWN, row.column::<String>(1)?.into()))
+    };
     let stopped_at = match rows.last() {
         Some(last) if last.column(2)? => Some(last.column::<Id>(0)?),
         _ => None,
@@ -108,7 +112,8 @@ impl LastPage {
         let (heads, mut rest) = (bytes(0)?, bytes(1)?);
         let entry = |&[id, packed]: &[[u8; 8]; 2]| {
             let packed = u64::from_be_bytes(packed);
-            let (writer, size) = (Incarnation::new(packed >> SIZE_BITS), (packed % (1 << SIZE_BITS)) as usize);
+            let (writer, size) =
+                (Incarnation::new(packed >> SIZE_BITS), (packed % (1 << SIZE_BITS)) as usize);
             let found = self.names.get(&writer).zip(rest.split_off(..size));
             let (name, data) = found.ok_or_else(|| Error::store("a page of the log is incomplete"))?;
             Ok(Entry::new(statement::id(i64::from_be_bytes(id))?, name.clone(), writer, data.to_vec()))

@@ -22,7 +22,9 @@ pub fn meaning_of(code: &str, message: &str, error: BoxError) -> Error {
         "PL006" => Error::Unavailable(message.to_owned()),
         "PL007" => Elsewhere.into(),
         "42501" => Error::Unsuitable(format!("{message}; docs/operations.md lists what the role needs")),
-        "42602" => Error::Invalid(format!("{message}; write a name as in SQL, in double quotes if it needs them")),
+        "42602" => {
+            Error::Invalid(format!("{message}; write a name as in SQL, in double quotes if it needs them"))
+        }
         "25006" => super::schema::is_standby(),
         "2200H" => Error::Exhausted,
         // While the WAL is written a full disk is a PANIC, so this one came before the commit.
@@ -38,7 +40,9 @@ pub fn of_login(error: tokio_postgres::Error) -> Error {
     let may_pass = match (error.as_db_error(), cause) {
         // PgBouncer gives every refusal the code of a broken connection.
         (Some(cause), _) if cause.code().code() == "08P01" => {
-            !["authentication failed", "no such user", "no such database"].iter().any(|text| cause.message().contains(text))
+            !["authentication failed", "no such user", "no such database"]
+                .iter()
+                .any(|text| cause.message().contains(text))
         }
         (Some(cause), _) => may_pass(cause.code().code()),
         // That is how rustls reports a certificate that it does not trust.

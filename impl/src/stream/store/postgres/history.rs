@@ -1,8 +1,6 @@
 //! Keeps each request in the berth that this handle has checked its memory against. `sql/history.sql` has the other half.
 
-use plimsoll_spec::stream::{
-    Berth, Branch, Ending, Epoch, IdSet, Mark, Memory, News, Position, Token,
-};
+use plimsoll_spec::stream::{Berth, Branch, Ending, Epoch, IdSet, Mark, Memory, News, Position, Token};
 use serde::Deserialize;
 
 use super::Stream;
@@ -75,8 +73,12 @@ impl Stream {
     /// Lets the nodes hear an answer that was given in `berth`. One that comes late from a server that has since been
     /// replaced is like one that was lost.
     pub fn believe(&self, berth: Berth, news: News) -> Result<()> {
-        let is_believed =
-            self.knowledge.update(|past| Ok(past.as_mut().is_some_and(|past| past.memory.believe(berth, news))))?;
+        let believe = |Past { memory, .. }: &mut Past| {
+            // Before the fork, a place in this server's WAL says nothing of the branch that the memory is on.
+            let mark = if memory.is_forked() { news.mark } else { memory.told().mark };
+            memory.believe(berth, News { mark, ..news })
+        };
+        let is_believed = self.knowledge.update(|past| Ok(past.as_mut().is_some_and(believe)))?;
         if is_believed { Ok(()) } else { Err(Error::store(Elsewhere)) }
     }
 
@@ -113,7 +115,8 @@ impl Stream {
 
     async fn lineage(&self, connections: &Connections, of: Option<Branch>) -> Result<Lineage> {
         let read = statement!("SELECT * FROM plimsoll.lineage($1, $2)", self.key, of);
-        let row = connections.run(Lane::Upkeep, read).await?.pop().ok_or_else(|| no_such_stream(&self.name))?;
+        let row =
+            connections.run(Lane::Upkeep, read).await?.pop().ok_or_else(|| no_such_stream(&self.name))?;
         let ending = row.json::<Option<EndingRow>>(2)?.map(|EndingRow { roster, mark, kept, last }| Ending {
             kept,
             last,

@@ -31,22 +31,24 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Announcement, Change, Grant, Incarnation, Memory, Millis, Page, Position, Roster, Ticket, Token};
+use plimsoll_spec::stream::{
+    Announcement, Change, Grant, Incarnation, Memory, Millis, Page, Position, Roster, Ticket, Token,
+};
 
 pub use self::address::connect_client;
 use self::connections::{Connections, Lane};
+use self::history::Use;
 pub use self::options::PostgresOptions;
 pub use self::own_tables::Taken;
 use self::rosters::Rosters;
+use self::seals::{Signer, Signers};
 #[cfg(feature = "room")]
 pub(crate) use self::statement::text_literal;
 use self::statement::{Columns, statement};
 pub use self::tickets::InsertTicket;
-use self::history::Use;
-use self::seals::{Signer, Signers};
-use super::knowledge::Knowledge;
 pub use self::transaction::Transaction;
 use self::writes::Writes;
+use super::knowledge::Knowledge;
 use super::{Append, Appended, Fetched, Limit, Outcome, Store, Survey};
 use crate::stream::admin::no_such_stream;
 use crate::stream::bus::Bus;
@@ -106,11 +108,19 @@ impl Postgres {
         if let Some(stream) = self.known(name) {
             return Ok(stream);
         }
-        let find = statement!("SELECT key, left(source::text, 60) FROM plimsoll.streams WHERE name = $1", name);
+        let find =
+            statement!("SELECT key, left(source::text, 60) FROM plimsoll.streams WHERE name = $1", name);
         let row =
             self.0.connections.run(Lane::Data, find).await?.pop().ok_or_else(|| no_such_stream(name))?;
         let (log, knowledge, signers) = Default::default();
-        let found = Stream { name: name.clone(), key: row.column(0)?, table: row.nullable(1)?, log, knowledge, signers };
+        let found = Stream {
+            name: name.clone(),
+            key: row.column(0)?,
+            table: row.nullable(1)?,
+            log,
+            knowledge,
+            signers,
+        };
         let mut streams = self.0.streams.lock();
         self.0.rosters.expect(streams.len() + 1);
         // All the nodes of a handle must share one memory.

@@ -9,6 +9,7 @@ use plimsoll_spec::stream::{Id, Memory, Position};
 use super::history::{Elsewhere, Use};
 use super::statement::Value;
 use super::{Postgres, Transaction};
+use crate::store::Store;
 use crate::stream::node::driver::Driver;
 use crate::stream::write::limits::id_count;
 use crate::stream::write::membership::{Membership, REJOINS};
@@ -137,6 +138,7 @@ impl Cursor<Postgres> {
     /// Call it first. Then a takeover can end this transaction's backend, and so free the rows that it has locked.
     pub async fn ack_in(&self, transaction: &mut impl Transaction, batch: &Batch) -> Result<()> {
         let (step, tenure) = (self.move_past(batch)?, &self.tenure);
+        tenure.reader.driver.store.check_token(&tenure.reader.driver.stream, batch.token()).await?;
         let values = [(&tenure.name).into(), step.term.into(), step.from.into(), step.to.into()];
         match call(&tenure.reader.driver, transaction, "move_cursor_for_user", values).await {
             Err(Error::CursorLost(_)) => Err(tenure.end()),
@@ -169,7 +171,14 @@ async fn take(
     let mut memory = memory_for(driver, Use::Write).await?;
     loop {
         let floor = memory.told().seen.into();
-        let values = [ticket.incarnation.into(), ticket.attempt.into(), floor, count.into(), reserved.into(), key.into()];
+        let values = [
+            ticket.incarnation.into(),
+            ticket.attempt.into(),
+            floor,
+            count.into(),
+            reserved.into(),
+            key.into(),
+        ];
         let call = call_of(driver, memory, "take_for_user", values).await?;
         let answer = transaction.ask(format!("SELECT to_json({call})::text")).await;
         // An old snapshot cannot tell whether the writer has gone. If it has, the next try needs it to have joined.
@@ -226,7 +235,9 @@ async fn memory_for(driver: &Driver<Postgres>, purpose: Use) -> Result<Memory> {
 }
 
 fn in_a_copy() -> Error {
-    Error::Invalid("the transaction is in another database than the stream, though one that was copied from it".into())
+    Error::Invalid(
+        "the transaction is in another database than the stream, though one that was copied from it".into(),
+    )
 }
 
 impl fmt::Debug for Taken {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
-    Attempt, Berth, Change, Direction, Epoch, History, Incarnation, Lease, Mark, Member, Memory, Millis, News, Position, Roster,
-    Watermark,
+    Attempt, Berth, Change, Direction, Epoch, History, Incarnation, Lease, Mark, Member, Memory, Millis,
+    News, Position, Roster, Watermark,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,9 +14,9 @@ use super::Stream;
 use super::connections::{Connections, Lane};
 use super::history::{Elsewhere, Use};
 use super::statement::{Columns, Statement, Value, statement};
+use crate::Result;
 use crate::stream::admin::no_such_stream;
 use crate::stream::batcher::Batcher;
-use crate::Result;
 
 const MOST_STREAMS_AT_ONCE: usize = 4096;
 
@@ -169,12 +169,14 @@ impl Rosters {
         }
         let membership = Value::json(&Membership::of(change, &old.roster, &new, &self.signer))?;
         let save = "SELECT plimsoll.change_members(plimsoll.in_berth($1, $2), $3::jsonb), plimsoll.mark()";
-        let saved = self.connections.one(Lane::Members, statement!(save, stream.key, old.berth, membership)).await?;
+        let saved =
+            self.connections.one(Lane::Members, statement!(save, stream.key, old.berth, membership)).await?;
         if !saved.column::<bool>(0)? {
             return Ok(None);
         }
         // The next read may come from another server, where this incarnation is somebody else's.
-        stream.believe(old.berth, News { mark: saved.column(1)?, seen: old.roster.seen, epoch: new.epoch })?;
+        stream
+            .believe(old.berth, News { mark: saved.column(1)?, seen: old.roster.seen, epoch: new.epoch })?;
         if new.history != old.roster.history {
             stream.knowledge.forget();
         }
@@ -206,7 +208,8 @@ impl Rosters {
             if !past.memory.believe(berth, News { mark, seen: roster.seen, epoch: roster.epoch }) {
                 return Ok(false);
             }
-            let earlier = before.filter(|before| before.memory.berth() == berth).and_then(|before| before.watermark);
+            let earlier =
+                before.filter(|before| before.memory.berth() == berth).and_then(|before| before.watermark);
             earlier.map_or(Ok(()), |earlier| earlier.check(roster))?;
             past.watermark.get_or_insert(Watermark::of(roster)).raise(Watermark::of(roster));
             Ok(true)
@@ -272,7 +275,11 @@ impl Membership {
                 .filter(|(key, _)| !new.members.contains_key(key))
                 .map(removal)
                 .collect(),
-            added: new.members.iter().find(|(key, _)| !old.members.contains_key(key)).map(|added| MemberRow { signer: Some(signer.to_owned()), ..added.into() }),
+            added: new
+                .members
+                .iter()
+                .find(|(key, _)| !old.members.contains_key(key))
+                .map(|added| MemberRow { signer: Some(signer.to_owned()), ..added.into() }),
             reach: if matches!(change, Change::Leave(_) | Change::Evict(_)) {
                 Position::BEGINNING
             } else {

@@ -31,8 +31,8 @@ const ROUTINES: &str = concat!(
 );
 
 const VERSION: i64 = MIGRATIONS[MIGRATIONS.len() - 1].0;
-/// The earliest version whose releases can use this one. Raise it only with a change that they cannot live with.
-const USABLE_FROM: i64 = 3;
+/// The releases of this many earlier versions can use this one too. Set it with each migration, and test it on their code.
+const USABLE_BACK: i64 = 0;
 
 #[derive(Clone, Debug)]
 pub struct Schema(Arc<str>);
@@ -71,12 +71,15 @@ impl Schema {
              older_relations := ARRAY(SELECT oid FROM pg_class WHERE relnamespace = '\"{name}\"'::regnamespace);\n"
         );
         for (version, migration) in MIGRATIONS {
-            _ = write!(script, "\nIF (SELECT version FROM plimsoll.version) < {version} THEN\n\n{migration}\nEND IF;\n");
+            _ = write!(
+                script,
+                "\nIF (SELECT version FROM plimsoll.version) < {version} THEN\n\n{migration}\nEND IF;\n"
+            );
         }
         let grants = include_str!("sql/grants.sql");
         self.qualify(&format!(
             "{script}\n{ROUTINES}\n{grants}\n\
-             UPDATE plimsoll.version SET version = {VERSION}, usable_from = {USABLE_FROM};\nEND $migration$;\nCOMMIT;\n"
+             UPDATE plimsoll.version SET version = {VERSION}, usable_back = {USABLE_BACK};\nEND $migration$;\nCOMMIT;\n"
         ))
     }
 
@@ -90,13 +93,14 @@ impl Schema {
         if server.column(1)? {
             return Err(is_standby());
         }
-        let (mut version, mut usable_from) = (0, None);
+        let (mut version, mut usable_back) = (0, None);
         if server.column(2)? {
-            let read = "SELECT version::bigint, (to_jsonb(v)->>'usable_from')::bigint FROM plimsoll.version v";
+            let read =
+                "SELECT version::bigint, (to_jsonb(v)->>'usable_back')::bigint FROM plimsoll.version v";
             let row = client.query_typed_one(&self.qualify(read), &[]).await?;
-            (version, usable_from) = (row.column(0)?, row.nullable(1)?);
+            (version, usable_back) = (row.column(0)?, row.nullable(1)?);
         }
-        if !is_behind(version, usable_from)? {
+        if !is_behind(version, usable_back)? {
             Ok(())
         } else if may_migrate {
             Ok(client.batch_execute(&self.script()).await?)
@@ -111,8 +115,8 @@ impl Schema {
     }
 }
 
-pub fn is_behind(found: i64, usable_from: Option<i64>) -> Result<bool> {
-    crate::store::is_behind(found, usable_from, VERSION)
+pub fn is_behind(found: i64, usable_back: Option<i64>) -> Result<bool> {
+    crate::store::is_behind(found, usable_back, VERSION)
 }
 
 pub fn is_standby() -> Error {

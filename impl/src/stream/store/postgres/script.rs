@@ -58,7 +58,8 @@ impl Scripted for Postgres {
         ));
         let append = |memory: Memory| async move {
             let take = "SELECT *, plimsoll.mark(), plimsoll.fault($1) FROM plimsoll.take_for_script($1, $2, $3, $4, $5::integer)";
-            let (take, look) = (statement!(take, key, memory.berth(), incarnation, attempt, count), stream.knowledge.look());
+            let (take, look) =
+                (statement!(take, key, memory.berth(), incarnation, attempt, count), stream.knowledge.look());
             let (taken, answers) = self.run_script(Frame::Script, take, script, ids).await?;
             Ok((stream.granted(memory.berth(), look, &taken)?, answers))
         };
@@ -75,7 +76,8 @@ impl Postgres {
         script: &[Statement],
         ids: &str,
     ) -> Result<(tokio_postgres::Row, Answers)> {
-        let statements = [first].into_iter().chain(script.iter().map(|statement| self.translate(statement, ids)));
+        let statements =
+            [first].into_iter().chain(script.iter().map(|statement| self.translate(statement, ids)));
         let mut rows = self.0.connections.transact(frame, statements.collect()).await.map_err(explain)?;
         Ok((only(rows.remove(0))?, answers(rows)?))
     }

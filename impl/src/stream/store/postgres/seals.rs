@@ -58,7 +58,8 @@ impl Stream {
         };
         let key = hex::decode(self.signers.0.lock().1.get(&announcement.incarnation)?).ok()?;
         let text = signed_text(&announcement, seal.berth, seal.mark)?;
-        let verify = |signature: Vec<u8>| UnparsedPublicKey::new(&ED25519, key).verify(&text, &signature).is_ok();
+        let verify =
+            |signature: Vec<u8>| UnparsedPublicKey::new(&ED25519, key).verify(&text, &signature).is_ok();
         if !hex::decode(&seal.signature).is_ok_and(verify) {
             metrics::count_dropped("forged");
             return None;

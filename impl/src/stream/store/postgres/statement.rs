@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Attempt, Berth, Branch, Epoch, History, Id, IdSet, Incarnation, Mark, Millis, Position, Span, Term, Told};
+use plimsoll_spec::stream::{
+    Attempt, Berth, Branch, Epoch, History, Id, IdSet, Incarnation, Mark, Millis, Position, Span, Term, Told,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
@@ -170,4 +172,3 @@ counters!(Attempt, Berth, Branch, Epoch, History, Incarnation, Mark, Millis, Ter
 pub fn id(number: i64) -> Result<Id> {
     Id::new(number).ok_or_else(|| Error::store("it has an ID of zero"))
 }
-

@@ -57,7 +57,8 @@ impl Writer<Postgres> {
             )));
         }
         let pending = membership.begin().await?;
-        let (ticket, memory) = (pending.ticket, stream.memory_for(&driver.store.0.connections, Use::Write).await?);
+        let (ticket, memory) =
+            (pending.ticket, stream.memory_for(&driver.store.0.connections, Use::Write).await?);
         let value = Value::numbers([
             stream.key.into(),
             memory.berth().into(),

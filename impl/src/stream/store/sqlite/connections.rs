@@ -96,7 +96,9 @@ impl Connections {
             };
             let result = writer.transact(asked, || reply.is_closed(), work).map(|result| {
                 // The commit may have gone to a file that was deleted a moment before.
-                result.and_then(|value| readers.file.is_whole(&writer.connection).map(|()| value).map_err(Error::in_doubt))
+                result.and_then(|value| {
+                    readers.file.is_whole(&writer.connection).map(|()| value).map_err(Error::in_doubt)
+                })
             });
             if !matches!(result, Ok(Ok(_))) && readers.file.has_only_lost_its_wal() {
                 writer.checkpoint();
@@ -127,9 +129,11 @@ impl Connections {
             drop(permit);
             result
         };
-        let result = tokio::task::spawn_blocking(read).await.unwrap_or_else(|failure| match failure.try_into_panic() {
-            Ok(panic) => resume_unwind(panic),
-            Err(_) => Err(Error::Closed("runtime")),
+        let result = tokio::task::spawn_blocking(read).await.unwrap_or_else(|failure| {
+            match failure.try_into_panic() {
+                Ok(panic) => resume_unwind(panic),
+                Err(_) => Err(Error::Closed("runtime")),
+            }
         });
         if result.is_err() && self.readers.file.has_only_lost_its_wal() {
             self.checkpoint().await;
@@ -276,7 +280,9 @@ impl WriteConnection {
 
     /// A reader that is under way keeps a checkpoint from the latest commits, but most end within a moment.
     fn checkpoint(&self) {
-        let is_done = |row: &rusqlite::Row| Ok(!row.get::<_, bool>(0)? && row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
+        let is_done = |row: &rusqlite::Row| {
+            Ok(!row.get::<_, bool>(0)? && row.get::<_, i64>(1)? == row.get::<_, i64>(2)?)
+        };
         for _ in 0..CHECKPOINTS {
             if self.connection.query_one("PRAGMA wal_checkpoint(PASSIVE)", [], is_done) != Ok(false) {
                 return;

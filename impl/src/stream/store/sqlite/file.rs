@@ -88,13 +88,16 @@ impl StoreFile {
         if std::mem::replace(&mut database.stamp, stamp) != stamp {
             match without_wal(&self.path).and_then(|alone| counters(&alone)) {
                 Ok(found) => {
-                    let (least, most) = (database.counters.replace(found).unwrap_or(found), counters(connection)?);
+                    let (least, most) =
+                        (database.counters.replace(found).unwrap_or(found), counters(connection)?);
                     database.was_overwritten |= (0..2).any(|n| !(least[n]..=most[n]).contains(&found[n]));
                 }
                 Err(error) => {
                     // A checkpoint that is under way can make it look corrupt, but not like another database.
-                    let is_another =
-                        matches!(error.sqlite_error_code(), None | Some(ErrorCode::NotADatabase | ErrorCode::Unknown));
+                    let is_another = matches!(
+                        error.sqlite_error_code(),
+                        None | Some(ErrorCode::NotADatabase | ErrorCode::Unknown)
+                    );
                     database.was_overwritten |= is_another && database.counters.is_some();
                 }
             }
@@ -115,12 +118,14 @@ impl StoreFile {
 /// Whether a store has no `-wal`, although it has a `-shm` or somebody has it open.
 fn has_lost_its_wal(path: &Path) -> bool {
     let is_open = || {
-        let read_alone = "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; SELECT 1 FROM sqlite_schema LIMIT 0";
+        let read_alone =
+            "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; SELECT 1 FROM sqlite_schema LIMIT 0";
         let read = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
             .and_then(|connection| connection.execute_batch(read_alone));
         read.is_err_and(|error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy))
     };
-    let is_a_store = || without_wal(path).is_ok_and(|alone| alone.prepare("SELECT 1 FROM plimsoll_schema").is_ok());
+    let is_a_store =
+        || without_wal(path).is_ok_and(|alone| alone.prepare("SELECT 1 FROM plimsoll_schema").is_ok());
     let started = Instant::now();
     while !beside(path, "-wal").exists() && is_a_store() && (beside(path, "-shm").exists() || is_open()) {
         if started.elapsed() > OPENING {
@@ -133,7 +138,10 @@ fn has_lost_its_wal(path: &Path) -> bool {
 
 /// An immutable connection ignores the `-wal`, and takes no lock.
 fn without_wal(path: &Path) -> rusqlite::Result<Connection> {
-    let escaped = percent_encoding::percent_encode(path.as_os_str().as_encoded_bytes(), percent_encoding::NON_ALPHANUMERIC);
+    let escaped = percent_encoding::percent_encode(
+        path.as_os_str().as_encoded_bytes(),
+        percent_encoding::NON_ALPHANUMERIC,
+    );
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
 }

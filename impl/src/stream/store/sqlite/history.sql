@@ -1,5 +1,5 @@
--- Releases that know version `usable_from`, or a later one, can use the file.
-ALTER TABLE plimsoll_schema ADD COLUMN usable_from INTEGER;
+-- How many versions back a release may be, and still use the file.
+ALTER TABLE plimsoll_schema ADD COLUMN usable_back INTEGER;
 ALTER TABLE plimsoll_schema ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE plimsoll_streams ADD COLUMN branch INTEGER NOT NULL DEFAULT 0;

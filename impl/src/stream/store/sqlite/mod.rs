@@ -10,9 +10,9 @@ mod cursors;
 mod file;
 mod own_tables;
 mod schema;
-mod seals;
 #[cfg(feature = "room")]
 mod script;
+mod seals;
 mod sql;
 
 use std::collections::HashMap;
@@ -22,11 +22,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Announcement, Change, Grant, Incarnation, Look, Millis, Page, Position, Roster, Ticket, Token};
+use plimsoll_spec::stream::{
+    Announcement, Change, Grant, Incarnation, Look, Millis, Page, Position, Roster, Ticket, Token,
+};
 
 use self::connections::Connections;
-use self::sql::StreamRow;
 use self::seals::Secret;
+use self::sql::StreamRow;
 use super::knowledge::{Knowledge, Past};
 use super::{Append, Appended, Fetched, Limit, Outcome, Store, Survey};
 use crate::{Error, Plimsoll, Result};
@@ -131,13 +133,17 @@ impl Sqlite {
         work: impl FnOnce(&mut StreamRow) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (name, stream) = (stream.clone(), self.stream(stream));
-        let (past, look, forked_at) = (stream.knowledge.past()?, stream.knowledge.look(), *stream.forked_at.lock());
+        let (past, look, forked_at) =
+            (stream.knowledge.past()?, stream.knowledge.look(), *stream.forked_at.lock());
         let write = self.connections.write(move |connection| {
             let (mut row, changes) = (StreamRow::load(connection, &name)?, sql::schema_changes(connection)?);
             let (mut past, history) = (row.follow(past)?, row.roster.history);
             let (value, has_forked) = row.update(forked_at != Some(changes), work)?;
             past.watermark.take_if(|_| row.roster.history != history);
-            Ok(((value, has_forked.then_some(changes)), Shown { past: row.follow(Some(past))?, fault: row.fault()? }))
+            Ok((
+                (value, has_forked.then_some(changes)),
+                Shown { past: row.follow(Some(past))?, fault: row.fault()? },
+            ))
         });
         let (value, forked_at) = stream.note(look, write.await)?;
         if forked_at.is_some() {
@@ -172,7 +178,8 @@ impl Sqlite {
         &self,
         name: &Name,
         work: W,
-    ) -> Result<(impl FnOnce(&rusqlite::Connection) -> Result<(T, Shown)> + use<T, W>, Look, Arc<Stream>)> {
+    ) -> Result<(impl FnOnce(&rusqlite::Connection) -> Result<(T, Shown)> + use<T, W>, Look, Arc<Stream>)>
+    {
         let (name, stream) = (name.clone(), self.stream(name));
         let past = stream.knowledge.past()?;
         let work = move |connection: &rusqlite::Connection| {
@@ -223,7 +230,10 @@ impl Store for Sqlite {
                 .write(move |connection| sql::create_stream(connection, &created, &fresh))
                 .await?;
         }
-        self.read(stream, |row| row.fault()?.map_or(Ok(row.roster.clone()), |fault| Err(Error::Unsuitable(fault)))).await
+        self.read(stream, |row| {
+            row.fault()?.map_or(Ok(row.roster.clone()), |fault| Err(Error::Unsuitable(fault)))
+        })
+        .await
     }
 
     async fn roster(&self, stream: &Name) -> Result<(Roster, Millis)> {

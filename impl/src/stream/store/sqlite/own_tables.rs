@@ -7,8 +7,8 @@ use plimsoll_spec::Name;
 use plimsoll_spec::stream::{Direction, History, Id, Position, Roster};
 use rusqlite::{Connection, Transaction};
 
-use super::sql::{self, StreamRow};
 use super::Sqlite;
+use super::sql::{self, StreamRow};
 use crate::ambient::random_number;
 use crate::stream::write::limits::id_count;
 use crate::stream::write::membership::Membership;
@@ -53,7 +53,8 @@ impl Plimsoll<Sqlite> {
     /// writer; calling it at every start is fine. It puts a guard on the table, which rejects a row
     /// whose ID its transaction did not take from plimsoll.
     pub async fn adopt(&self, stream: &str, table: Table) -> Result<()> {
-        let (stream, fresh): (Name, _) = (stream.parse()?, Roster::new(History::new(random_number()?), Direction::Up));
+        let (stream, fresh): (Name, _) =
+            (stream.parse()?, Roster::new(History::new(random_number()?), Direction::Up));
         let name = stream.clone();
         self.store.connections.write(move |connection| sql::adopt(connection, &name, &table, fresh)).await?;
         self.store.write(&stream, |row| row.guard().and_then(|()| row.pass_rows())).await
@@ -177,6 +178,7 @@ impl Cursor<Sqlite> {
     pub fn ack_in(&self, transaction: &Connection, batch: &Batch) -> Result<()> {
         let (step, tenure) = (self.move_past(batch)?, &self.tenure);
         let row = tenure.reader.driver.store.load_in(transaction, &tenure.reader.driver.stream)?;
+        row.check_token(batch.token())?;
         if row.move_cursor(&tenure.name, step)? {
             Ok(())
         } else if row.cursor(&tenure.name)?.is_some_and(|stored| stored.term == step.term) {
@@ -194,7 +196,10 @@ impl Reader<Sqlite> {
         work: impl FnOnce(&Connection, Position) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T> {
         let (upto, driver) = (self.driver.shown()?, &self.driver);
-        driver.store.query(&driver.stream, move |row| work(row.connection, upto).map_err(Error::RolledBack)).await
+        driver
+            .store
+            .query(&driver.stream, move |row| work(row.connection, upto).map_err(Error::RolledBack))
+            .await
     }
 }
 

@@ -111,8 +111,8 @@ const TRIMMING_AND_HOLDERS: &str = "
 ";
 
 const VERSION: i64 = MIGRATIONS.len() as i64;
-/// The earliest version whose releases can use this one. Raise it only with a change that they cannot live with.
-const USABLE_FROM: i64 = 4;
+/// The releases of this many earlier versions can use this one too. Set it with each migration, and test it on their code.
+const USABLE_BACK: i64 = 0;
 
 /// Whether the file needs [`migrate`]. It refuses a file that must not be touched.
 pub fn inspect(connection: &Connection, path: &Path, options: &SqliteOptions) -> Result<bool> {
@@ -149,17 +149,17 @@ pub fn migrate(connection: &Connection) -> Result<()> {
         let ours = migration.replace("plimsoll.", "plimsoll_").replace(r#"COLLATE "C""#, "");
         connection.execute_batch(&ours.replace("/* WITHOUT ROWID */", "WITHOUT ROWID"))?;
     }
-    connection.execute("UPDATE plimsoll_schema SET version = ?, usable_from = ?", [VERSION, USABLE_FROM])?;
+    connection.execute("UPDATE plimsoll_schema SET version = ?, usable_back = ?", [VERSION, USABLE_BACK])?;
     super::sql::guard_all(connection)
 }
 
 /// Each transaction asks, because a later release may migrate the file while this process has it open.
 pub fn is_behind(connection: &Connection) -> Result<bool> {
-    let (found, usable_from) = versions(connection)?;
-    crate::store::is_behind(found, usable_from, VERSION)
+    let (found, usable_back) = versions(connection)?;
+    crate::store::is_behind(found, usable_back, VERSION)
 }
 
 fn versions(connection: &Connection) -> Result<(i64, Option<i64>)> {
     let mut read = connection.prepare_cached("SELECT * FROM plimsoll_schema")?;
-    Ok(read.query_one([], |row| Ok((row.get("version")?, row.get("usable_from").ok())))?)
+    Ok(read.query_one([], |row| Ok((row.get("version")?, row.get("usable_back").ok())))?)
 }

@@ -20,7 +20,8 @@ impl Secret {
 
     pub fn seal(&self, memory: Memory, mut announcement: Announcement) -> Option<Announcement> {
         let signature = self.sign(&announcement)?;
-        announcement.seal = Some(Box::new(Seal { berth: memory.berth(), mark: memory.told().mark, signature }));
+        announcement.seal =
+            Some(Box::new(Seal { berth: memory.berth(), mark: memory.told().mark, signature }));
         Some(announcement)
     }
 

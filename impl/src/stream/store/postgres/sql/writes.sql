@@ -40,6 +40,7 @@ BEGIN
     ELSIF NOT FOUND THEN
         PERFORM plimsoll.refuse('PL002', 'the transaction is in another database than the stream');
     ELSIF w.name IS NULL OR NOT w.is_in_berth THEN
+        PERFORM plimsoll.server_state();  -- which refuses a standby
         RETURN;
     END IF;
     writer := w.name;

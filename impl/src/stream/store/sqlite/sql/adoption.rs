@@ -80,7 +80,8 @@ impl StreamRow<'_> {
     pub fn guard(&self) -> Result<()> {
         let (Some(source), Some(_)) = (&self.source, self.fault()?) else { return Ok(()) };
         let (key, table, id) = (self.key, quoted(source.table.as_str()), quoted(&source.id_column));
-        let has_it = format!("w.stream = {key} AND w.committed AND NEW.{id} BETWEEN w.first_id AND w.last_id");
+        let has_it =
+            format!("w.stream = {key} AND w.committed AND NEW.{id} BETWEEN w.first_id AND w.last_id");
         // The first test passes nearly every row without a scan. The last lets a row be replaced.
         let is_foreign = format!(
             "NOT EXISTS (SELECT 1 FROM plimsoll_writers m CROSS JOIN plimsoll_writes w USING (stream, incarnation)
@@ -104,7 +105,8 @@ impl StreamRow<'_> {
     pub fn pass_rows(&mut self) -> Result<()> {
         let Some(source) = &self.source else { return Ok(()) };
         let (table, id) = (quoted(source.table.as_str()), quoted(&source.id_column));
-        let last = format!("SELECT coalesce(max({id}), 0) FROM {table} WHERE {id} BETWEEN 1 AND {}", i64::MAX);
+        let last =
+            format!("SELECT coalesce(max({id}), 0) FROM {table} WHERE {id} BETWEEN 1 AND {}", i64::MAX);
         self.roster.record_sequence(Position::new(self.connection.query_one(&last, [], |row| row.get(0))?));
         Ok(())
     }
@@ -117,7 +119,9 @@ impl StreamRow<'_> {
                     FROM sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE";
         let (table, mut look) = (&source.table, self.connection.prepare_cached(look)?);
         Ok(match look.query_one(params![table.as_str(), self.key], |row| row.try_into())? {
-            (0, _) => Some(format!("table {table} of stream {} was dropped or renamed; restore it", self.name)),
+            (0, _) => {
+                Some(format!("table {table} of stream {} was dropped or renamed; restore it", self.name))
+            }
             (_, 2) => None,
             _ => Some(format!(
                 "the guard of table {table} was dropped, or another table has taken its name; give each row that was added \

@@ -27,7 +27,8 @@ impl StreamRow<'_> {
         let told = select(self.connection, read, params![self.key, cursor.as_str()], |row| Ok(row.get(0)?))?;
         let mut state = CursorState::new(self.cursor(cursor)?, self.trimmed, now());
         state.told = Told::new(told.first().copied().unwrap_or(0));
-        state.removals = self.removals_beyond(state.bookmark.map_or(Position::BEGINNING, |stored| stored.position))?;
+        state.removals =
+            self.removals_beyond(state.bookmark.map_or(Position::BEGINNING, |stored| stored.position))?;
         Ok(state)
     }
 

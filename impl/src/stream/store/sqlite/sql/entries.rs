@@ -1,7 +1,9 @@
 //! The statements on a stream's entries, in the log, in a user's table or in its rooms.
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Direction, Id, Incarnation, KeptKey, Millis, Page, Position, Removal, Span, Ticket, Told, Trim};
+use plimsoll_spec::stream::{
+    Direction, Id, Incarnation, KeptKey, Millis, Page, Position, Removal, Span, Ticket, Told, Trim,
+};
 use rusqlite::{Row, params};
 
 use super::{StreamRow, id, name, now, select};
@@ -39,7 +41,10 @@ impl StreamRow<'_> {
             let keep = "INSERT INTO plimsoll_idempotency_keys (stream, key, digest, incarnation, first_id, last_id, expires_ms)
                         VALUES (?, ?, ?, ?, ?, ?, ?)";
             let first = grant.ids.first().map(Id::get);
-            self.execute(keep, params![self.key, key.as_str(), digest, writer, first, last.get(), expires.get()])?;
+            self.execute(
+                keep,
+                params![self.key, key.as_str(), digest, writer, first, last.get(), expires.get()],
+            )?;
         }
         Ok(Appended::Now(grant))
     }

@@ -19,7 +19,8 @@ impl StreamRow<'_> {
             memory.follow(here.berth(), self.branch, self.ending(memory.branch())?.as_ref())?;
         }
         watermark.map_or(Ok(()), |watermark| watermark.check(roster))?;
-        let is_believed = memory.believe(here.berth(), News { mark: self.mark, seen: roster.seen, epoch: roster.epoch });
+        let is_believed =
+            memory.believe(here.berth(), News { mark: self.mark, seen: roster.seen, epoch: roster.epoch });
         debug_assert!(is_believed, "the memory has followed the store");
         Ok(Past { memory, watermark: Some(Watermark::of(roster)) })
     }
@@ -46,7 +47,8 @@ impl StreamRow<'_> {
 
     fn ending(&self, branch: Branch) -> Result<Option<Ending>> {
         let read = "SELECT ending FROM plimsoll_branches WHERE stream = ? AND branch = ?";
-        let ending = |row: &rusqlite::Row| serde_json::from_str(&row.get::<_, String>(0)?).map_err(Error::store);
+        let ending =
+            |row: &rusqlite::Row| serde_json::from_str(&row.get::<_, String>(0)?).map_err(Error::store);
         Ok(select(self.connection, read, [self.key, branch.get().cast_signed()], ending)?.pop())
     }
 }

@@ -11,13 +11,13 @@ use std::num::NonZeroI64;
 
 use plimsoll_spec::Name;
 use plimsoll_spec::stream::{
-    Branch, Change, Direction, Epoch, Grant, History, Hold, Id, Incarnation, Lease, Mark, Member, Millis, Position, Roster,
-    Span, Ticket,
+    Branch, Change, Direction, Epoch, Grant, History, Hold, Id, Incarnation, Lease, Mark, Member, Millis,
+    Position, Roster, Span, Ticket,
 };
 use rusqlite::{Connection, Params, Row, params};
 
-use self::entries::Source;
 pub use self::adoption::{adopt, guard_all};
+use self::entries::Source;
 use crate::store::{Outcome, Survey};
 use crate::stream::admin::no_such_stream;
 // All processes share the machine's wall clock.
@@ -113,8 +113,18 @@ impl<'a> StreamRow<'a> {
                 }
                 None => None,
             };
-            let (trimmed, branch, mark) = (Position::new(row.get(7)?), Branch::new(row.get(11)?), Mark::new(row.get(12)?));
-            Ok(Self { connection, key: row.get(0)?, name: stream.clone(), roster, trimmed, branch, mark, source })
+            let (trimmed, branch, mark) =
+                (Position::new(row.get(7)?), Branch::new(row.get(11)?), Mark::new(row.get(12)?));
+            Ok(Self {
+                connection,
+                key: row.get(0)?,
+                name: stream.clone(),
+                roster,
+                trimmed,
+                branch,
+                mark,
+                source,
+            })
         };
         let read_member = |row: &Row| {
             let lease = Lease { renewed: Millis::new(row.get(3)?), length: Millis::new(row.get(4)?) };
@@ -135,11 +145,16 @@ impl<'a> StreamRow<'a> {
     }
 
     /// Runs `work` and saves the roster. If it `must_fork` and changes more than leases, it forks the history and says so.
-    pub fn update<T>(&mut self, must_fork: bool, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, bool)> {
+    pub fn update<T>(
+        &mut self,
+        must_fork: bool,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, bool)> {
         let before = self.roster.clone();
         let value = work(self)?;
         let Roster { history, epoch, seen, upto, finished, .. } = self.roster.clone();
-        let has_moved = (epoch, seen, upto, &finished) != (before.epoch, before.seen, before.upto, &before.finished);
+        let has_moved =
+            (epoch, seen, upto, &finished) != (before.epoch, before.seen, before.upto, &before.finished);
         if has_moved && must_fork {
             self.fork(&before)?;
         }

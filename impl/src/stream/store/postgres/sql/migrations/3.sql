@@ -1,5 +1,5 @@
--- Releases that know this version, or a later one, can use the schema.
-ALTER TABLE plimsoll.version ADD COLUMN usable_from integer;
+-- How many versions back a release may be, and still use the schema.
+ALTER TABLE plimsoll.version ADD COLUMN usable_back integer;
 
 -- What schema 2 had, and is now gone or has other arguments.
 DROP VIEW IF EXISTS plimsoll.rosters;
