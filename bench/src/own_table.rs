@@ -12,7 +12,6 @@ use crate::{Bench, load};
 pub async fn compare(bench: &Bench, width: usize, work: Duration) -> Result<Comparison> {
     let mut contenders = vec![
         ("plain bigserial", Scheme::Bigserial),
-        ("a ticket's SQL alone", Scheme::TicketSql),
         ("plimsoll, `ticket`", Scheme::Ticket),
         ("plimsoll, `take`", Scheme::Take),
         ("advisory lock", Scheme::Lock),
@@ -21,7 +20,7 @@ pub async fn compare(bench: &Bench, width: usize, work: Duration) -> Result<Comp
     ];
     let mut title = format!("Own table, {width} at once");
     if !work.is_zero() {
-        contenders.insert(5, ("advisory lock, taken last", Scheme::LockLast));
+        contenders.insert(4, ("advisory lock, taken last", Scheme::LockLast));
         title += &format!(", {work:?} of work after the ID");
     }
     bench
@@ -33,8 +32,6 @@ pub async fn compare(bench: &Bench, width: usize, work: Duration) -> Result<Comp
 }
 
 async fn turn(bench: &Bench, scheme: Scheme, width: usize, work: Duration) -> Result<Sample> {
-    // The last turn's writer moves the gate as it leaves.
-    tokio::time::sleep(Duration::from_millis(100)).await;
     let site = Site::create(&bench.server.url(), scheme).await?;
     let writer = site.writer("a").await?;
     let scribes = try_join_all((0..width).map(|_| site.scribe(writer.clone()))).await?;

@@ -28,8 +28,6 @@ pub enum Scheme {
     Take,
     /// `Writer::ticket`, with the ID taken by the INSERT.
     Ticket,
-    /// The same INSERT with made-up tickets, and no node at all. It is unsafe, and the most that `Ticket` could reach.
-    TicketSql,
 }
 
 /// A new table, set up for one scheme.
@@ -45,7 +43,6 @@ pub struct Scribe {
     scheme: Scheme,
     client: Client,
     insert: Statement,
-    made_up_ticket: Vec<i64>,
     writer: Option<Writer<Postgres>>,
 }
 
@@ -68,7 +65,7 @@ impl Site {
         let create = "CREATE TABLE @ (id bigserial PRIMARY KEY, data bytea) WITH (autovacuum_enabled = off);";
         let create = create.to_owned() + if scheme == Scheme::Xmin { extra } else { "" };
         connect(url).await?.batch_execute(&create.replace('@', &this.table)).await?;
-        if this.is_plimsoll() || scheme == Scheme::TicketSql {
+        if this.is_plimsoll() {
             plimsoll::connect(url).await?.adopt(&this.table, Table::new(&this.table, "id")).await?;
         }
         Ok(this)
@@ -92,20 +89,13 @@ impl Site {
                  FROM pg_advisory_xact_lock_shared(7, coalesce(pg_sequence_last_value('@_id_seq'), 0)::integer)"
             }
             Scheme::Take => "VALUES ($2, $1)",
-            Scheme::Ticket | Scheme::TicketSql => "VALUES (plimsoll.next_id($2), $1)",
+            Scheme::Ticket => "VALUES (plimsoll.next_id($2), $1)",
         };
         let client = connect(&self.url).await?;
         let insert = client
             .prepare(&format!("INSERT INTO @ (id, data) {values} RETURNING id").replace('@', &self.table))
             .await?;
-        let mut made_up_ticket = Vec::new();
-        if self.scheme == Scheme::TicketSql {
-            let make = "SELECT ARRAY[key, 1, pg_backend_pid(), sequence::bigint,
-                                     coalesce(pg_sequence_last_value('plimsoll.gate'), plimsoll.move_gate())]
-                        FROM plimsoll.streams WHERE name = $1";
-            made_up_ticket = client.query_one(make, &[&self.table]).await?.get(0);
-        }
-        Scribe { scheme: self.scheme, client, insert, made_up_ticket, writer }.warmed().await
+        Scribe { scheme: self.scheme, client, insert, writer }.warmed().await
     }
 
     pub async fn follower(&self) -> Result<Follower> {
@@ -148,9 +138,6 @@ impl Scribe {
             tokio::time::sleep(work).await;
         }
         let (id, _kept_until_the_end) = match &self.writer {
-            None if self.scheme == Scheme::TicketSql => {
-                (transaction.query_one(&self.insert, &[&PAYLOAD, &self.made_up_ticket]).await?.get(0), None)
-            }
             None => (transaction.query_one(&self.insert, &[&PAYLOAD]).await?.get(0), None),
             Some(writer) if self.scheme == Scheme::Take => {
                 let taken = writer.take(&mut transaction, 1).await?;

@@ -32,7 +32,7 @@ fn main() -> Result<ExitCode, BoxError> {
     let arguments = Arguments::parse();
     if let Some(Role::Worker(worker)) = arguments.role {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        return runtime.block_on(worker.run()).map(|()| ExitCode::SUCCESS);
+        return runtime.block_on(worker.run());
     }
     if cfg!(not(all(has_postgres, has_redis, has_faketime))) {
         return Err(

@@ -27,6 +27,8 @@ async fn main() -> Result<(), BoxError> {
     let db = plimsoll::connect(&server.url()).await?;
     db.adopt("invoices", Table::new("invoices", "id")).await?;
     let on_postgres = fill(&db, None).await?;
+    // Until the writer has renewed its lease, a dump cannot show that the open ID is no lost commit.
+    tokio::time::sleep(Duration::from_secs(5)).await;
     let dumped =
         server.program("pg_dump").args(["--no-owner", &server.url()]).stdout(Stdio::piped()).output()?;
     if !dumped.status.success() {

@@ -1,16 +1,17 @@
 //! The servers and processes of one run.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use super::Programs;
+use super::{Programs, REFUSED, STREAMS, truth};
 use plimsoll_servers::{PATIENCE, PostgresServer, Process, Proxy, RedisServer};
 
 pub const WRITERS: [&str; 4] = ["writer-0", "writer-1", "writer-2", "writer-3"];
@@ -24,7 +25,15 @@ pub struct Cluster<'a> {
     pub primary: PostgresServer,
     standby: PostgresServer,
     pub redis: RedisServer,
-    pub programs: Programs<'a>,
+    /// For each stream, the rows that a failover took back.
+    pub taken_back: [HashSet<(i64, String)>; 2],
+    /// What `check-trace` said of each history before it was cut off.
+    pub trace_checks: Vec<Output>,
+    /// How many workers ended because they had been told of commits that were taken back.
+    pub refusals: usize,
+    /// The workers that were running at such a failover.
+    may_be_refused: HashSet<&'static str>,
+    programs: Programs<'a>,
     folder: tempfile::TempDir,
 }
 
@@ -36,11 +45,20 @@ impl<'a> Cluster<'a> {
         let tables = "CREATE TABLE orders (id bigserial PRIMARY KEY, data text);
                       CREATE TABLE totals AS SELECT 0::bigint AS count, 0::bigint AS sum";
         primary.psql("app", tables).unwrap();
-        let adopt = Command::new(programs.plimsoll)
-            .args(["adopt", &primary.url(), "orders", "orders"])
-            .output()
-            .unwrap();
-        assert!(adopt.status.success(), "{adopt:?}");
+        let mut commands = vec!["adopt URL orders orders".to_owned(), "append URL log".to_owned()];
+        let pins =
+            STREAMS.iter().flat_map(|stream| READERS[..2].iter().map(move |role| format!("{stream} {role}")));
+        commands.extend(
+            pins.chain(["orders totals".to_owned()])
+                .map(|it| format!("cursor reset URL {it} --to beginning")),
+        );
+        for command in commands {
+            let output = Command::new(programs.plimsoll)
+                .args(command.replace("URL", &primary.url()).split(' '))
+                .output();
+            assert!(output.as_ref().unwrap().status.success(), "{command}: {output:?}");
+        }
+        primary.psql("app", truth::ARCHIVE).unwrap();
 
         primary.environment = fake_clock(folder.path().join("clock-server"));
         // A slow WAL writer lets a crash lose more of what was not committed.
@@ -53,6 +71,10 @@ impl<'a> Cluster<'a> {
             primary,
             standby,
             redis,
+            taken_back: Default::default(),
+            trace_checks: Vec::new(),
+            refusals: 0,
+            may_be_refused: HashSet::new(),
             programs,
             folder,
         };
@@ -71,19 +93,31 @@ impl<'a> Cluster<'a> {
         self.folder.path().join(name)
     }
 
-    /// Starts again each writer that was killed. A worker that has ended by itself has failed.
+    /// Starts again each worker that was killed, or rightly refused. One that has ended otherwise has failed.
     pub fn revive(&mut self) {
-        for (place, role) in WRITERS.iter().enumerate() {
+        for (place, role) in WRITERS.into_iter().enumerate() {
             if let Some(status) = self.writers[place].0.try_wait().unwrap() {
-                assert!(
-                    status.signal() == Some(Signal::SIGKILL as i32),
-                    "{role} ended with {status}:\n{}",
-                    self.logs()
-                );
+                self.require_excuse(role, status);
                 self.writers[place] = self.spawn(role);
             }
         }
-        assert!(self.readers.iter_mut().all(Process::is_running), "a reader has ended:\n{}", self.logs());
+        self.revive_readers();
+    }
+
+    fn revive_readers(&mut self) {
+        for (place, role) in READERS.into_iter().enumerate() {
+            if let Some(status) = self.readers[place].0.try_wait().unwrap() {
+                self.require_excuse(role, status);
+                self.readers[place] = self.spawn(role);
+            }
+        }
+    }
+
+    fn require_excuse(&mut self, role: &'static str, status: ExitStatus) {
+        let is_refused = self.may_be_refused.remove(role) && status.code() == Some(REFUSED.into());
+        self.refusals += usize::from(is_refused);
+        let was_killed = status.signal() == Some(Signal::SIGKILL as i32);
+        assert!(is_refused || was_killed, "{role} ended with {status}:\n{}", self.logs());
     }
 
     pub fn crash_primary(&mut self) {
@@ -97,6 +131,56 @@ impl<'a> Cluster<'a> {
         self.primary.crash();
         self.proxy.redirect(self.standby.port);
         self.standby.promote();
+        self.replace_primary();
+    }
+
+    /// The standby goes down, the primary commits without it for a while, and the standby then takes its place.
+    pub fn fail_over_with_loss(&mut self) {
+        let (settled, before) = (truth::settled(&self.standby), self.entries());
+        self.standby.crash();
+        self.primary.sql("ALTER SYSTEM SET synchronous_standby_names = ''");
+        self.primary.sql("SELECT pg_reload_conf()");
+        let started = Instant::now();
+        while self.entries() < before + 2000 && started.elapsed() < Duration::from_secs(4) {
+            self.revive();
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        self.primary.crash();
+        self.proxy.redirect(self.standby.port);
+        self.may_be_refused.extend(WRITERS.into_iter().chain(READERS));
+
+        // No worker reaches the old primary now, so it shows what they can have been told.
+        self.primary.resume();
+        let rows =
+            |server: &PostgresServer| [0, 1].map(|n| truth::rows_beyond(server, STREAMS[n], settled[n]));
+        let told = rows(&self.primary);
+        self.check_traces();
+        self.primary.crash();
+        self.standby.resume();
+        self.standby.promote();
+        // Nothing commits there before it has a standby.
+        for ((told, kept), taken_back) in told.into_iter().zip(rows(&self.standby)).zip(&mut self.taken_back)
+        {
+            taken_back.extend(told.into_iter().filter(|(id, data)| kept.get(id) != Some(data)));
+        }
+        self.replace_primary();
+    }
+
+    /// Holds the traces against the primary, which is of no other use afterwards, and deletes them.
+    pub fn check_traces(&mut self) {
+        let traces = self.path("traces");
+        let files: Vec<_> =
+            traces.read_dir().into_iter().flatten().map(|file| file.unwrap().path()).collect();
+        if files.iter().any(|file| file.metadata().unwrap().len() > 0) {
+            truth::undo_trims(&self.primary);
+            let mut check = Command::new(self.programs.plimsoll);
+            self.trace_checks
+                .push(check.args(["check-trace", &self.primary.url()]).args(&files).output().unwrap());
+        }
+        files.iter().for_each(|file| fs::remove_file(file).unwrap());
+    }
+
+    fn replace_primary(&mut self) {
         let next = self.standby.standby();
         self.primary = std::mem::replace(&mut self.standby, next);
     }
@@ -109,7 +193,7 @@ impl<'a> Cluster<'a> {
 
     pub fn entries(&self) -> usize {
         self.primary
-            .sql("SELECT (SELECT count(*) FROM orders) + (SELECT count(*) FROM plimsoll.log)")
+            .sql("SELECT (SELECT count(*) FROM all_orders) + (SELECT count(*) FROM all_log)")
             .parse()
             .unwrap()
     }
@@ -122,15 +206,28 @@ impl<'a> Cluster<'a> {
             this.writers.iter_mut().for_each(|writer| writer.signal(Signal::SIGCONT));
             !this.writers.iter_mut().any(Process::is_running)
         });
-        let is_fine = |status: std::process::ExitStatus| status.success() || status.signal().is_some();
-        assert!(self.writers.iter_mut().all(|writer| is_fine(writer.0.wait().unwrap())), "{}", self.logs());
-        self.primary.wait_until("SELECT count(*) = 0 FROM plimsoll.writers");
-        self.primary.wait_until("SELECT position >= (SELECT max(id) FROM orders) FROM plimsoll.cursors");
-        for (stream, table) in [("log", "plimsoll.log"), ("orders", "orders")] {
-            let last =
-                format!("read {stream} {} ", self.primary.sql(&format!("SELECT max(id) FROM {table}")));
+        for (place, role) in WRITERS.into_iter().enumerate() {
+            let status = self.writers[place].0.wait().unwrap();
+            if !status.success() {
+                self.require_excuse(role, status);
+            }
+        }
+        let has_ended =
+            "SELECT NOT EXISTS (TABLE plimsoll.writers) AND position >= (SELECT max(id) FROM all_orders)
+                         FROM plimsoll.cursors WHERE name = 'totals'";
+        self.wait("the projection to catch up", |this| {
+            this.revive_readers();
+            this.primary.sql(has_ended) == "t"
+        });
+        for stream in STREAMS {
+            let last: i64 = self.primary.sql(&format!("SELECT max(id) FROM all_{stream}")).parse().unwrap();
+            // A reader moves its cursor after it has printed.
+            let have_it = format!(
+                "SELECT min(position) >= {last} FROM plimsoll.cursors c JOIN plimsoll.streams s ON stream = key WHERE s.name = '{stream}'"
+            );
             self.wait("the readers to catch up", |this| {
-                READERS[..2].iter().all(|role| this.output(role).contains(&last))
+                this.revive_readers();
+                this.primary.sql(&have_it) == "t"
             });
         }
         self.readers.clear();
@@ -169,7 +266,7 @@ impl<'a> Cluster<'a> {
             File::options().create(true).append(true).open(self.path(&format!("{role}.{ending}"))).unwrap()
         };
         let mut worker = Command::new(self.programs.chaos);
-        worker.args(["worker", role, &self.proxy.url(), &self.redis.url()]).arg(self.path("traces"));
+        worker.args(["worker", role, &self.proxy.url(), &self.redis.url()]).arg(self.folder.path());
         worker.envs(fake_clock(self.path(&format!("clock-{role}"))));
         Process(worker.stdin(Stdio::piped()).stdout(file("out")).stderr(file("log")).spawn().unwrap())
     }

@@ -20,6 +20,7 @@ pub enum Fault {
     KillWriterInTransaction,
     PauseWriter,
     PauseWriterInTransaction,
+    KillReader,
     PauseReader,
     CutBeforeCommit,
     CutDuringCommit,
@@ -27,6 +28,7 @@ pub enum Fault {
     TerminateBackends,
     CrashPostgres,
     PromoteStandby,
+    PromoteStandbyThatIsBehind,
     KillRedis,
     PauseRedis,
     JumpServerClock,
@@ -35,18 +37,20 @@ pub enum Fault {
 
 impl Fault {
     /// Each kind, and how often it strikes in a hundred.
-    pub const ALL: [(Self, u32); 15] = [
+    pub const ALL: [(Self, u32); 17] = [
         (Self::KillWriter, 6),
         (Self::KillWriterInTransaction, 4),
         (Self::PauseWriter, 6),
         (Self::PauseWriterInTransaction, 4),
-        (Self::PauseReader, 3),
-        (Self::CutBeforeCommit, 14),
-        (Self::CutDuringCommit, 16),
-        (Self::CutAfterCommit, 14),
+        (Self::KillReader, 5),
+        (Self::PauseReader, 4),
+        (Self::CutBeforeCommit, 12),
+        (Self::CutDuringCommit, 13),
+        (Self::CutAfterCommit, 12),
         (Self::TerminateBackends, 12),
         (Self::CrashPostgres, 3),
         (Self::PromoteStandby, 2),
+        (Self::PromoteStandbyThatIsBehind, 1),
         (Self::KillRedis, 4),
         (Self::PauseRedis, 4),
         (Self::JumpServerClock, 4),
@@ -106,10 +110,9 @@ impl Schedule {
     fn inflict(&mut self, fault: Fault, cluster: &mut Cluster) -> Option<Repair> {
         let (writer, reader) = (self.random.random_range(0..WRITERS.len()), self.random.random_range(0..2));
         // A user's COMMIT, or a statement of ours that commits by itself.
-        let commit =
-            *["COMMIT\0", "COMMIT\0", ".append(", ".append(", ".renew(", ".settle(", ".settle_tickets("]
-                .choose(&mut self.random)
-                .unwrap();
+        let commit = *["COMMIT\0", "COMMIT\0", ".append(", ".append(", ".renew(", ".settle(", ".trim("]
+            .choose(&mut self.random)
+            .unwrap();
         let delay = Duration::from_millis(*[0, 5, 50, 1500].choose(&mut self.random).unwrap());
         let offset = *[-86_400, -30, -2, 0, 2, 30, 86_400].choose(&mut self.random).unwrap();
         let tell = |line| _ = writeln!(cluster.writers[writer].0.stdin.as_ref().unwrap(), "{line}");
@@ -118,6 +121,7 @@ impl Schedule {
             Fault::PauseWriterInTransaction => tell("stop"),
             Fault::KillWriter => cluster.writers[writer].end(Signal::SIGKILL),
             Fault::PauseWriter => cluster.writers[writer].signal(Signal::SIGSTOP),
+            Fault::KillReader => cluster.readers[reader].end(Signal::SIGKILL),
             Fault::PauseReader => cluster.readers[reader].signal(Signal::SIGSTOP),
             Fault::CutBeforeCommit => cluster.proxy.arm(commit, Cut::Before),
             Fault::CutDuringCommit => cluster.proxy.arm(commit, Cut::During(delay)),
@@ -128,6 +132,7 @@ impl Schedule {
             }
             Fault::CrashPostgres => cluster.crash_primary(),
             Fault::PromoteStandby => cluster.fail_over(),
+            Fault::PromoteStandbyThatIsBehind => cluster.fail_over_with_loss(),
             Fault::KillRedis => cluster.redis.process.end(Signal::SIGKILL),
             Fault::PauseRedis => cluster.redis.process.signal(Signal::SIGSTOP),
             Fault::JumpServerClock => cluster.set_clock("server", offset),

@@ -1,19 +1,21 @@
 //! Four writer processes and two readers on real servers, under a seeded schedule of faults.
 //!
 //! There are two streams: the log, announced by Redis, and a table of the user's, announced by NOTIFY. The
-//! schedule repeats for a seed; the processes' timing does not.
+//! readers trim both behind them. The schedule repeats for a seed; the processes' timing does not.
 
 mod cluster;
 mod faults;
 mod reader;
+mod truth;
 mod verdict;
 mod writer;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use plimsoll::bus::RedisBus;
-use plimsoll::{BoxError, Options, Plimsoll, Postgres};
+use plimsoll::{BoxError, Error, Options, Plimsoll, Postgres, Refusal};
 
 use self::cluster::Cluster;
 pub use self::faults::Fault;
@@ -22,6 +24,8 @@ pub use self::verdict::Report;
 
 const STREAMS: [&str; 2] = ["log", "orders"];
 const LEASE: Duration = Duration::from_secs(1);
+/// The exit code of a worker that was told of commits which a failover then took back.
+const REFUSED: u8 = 3;
 
 /// The programs that a run starts.
 #[derive(Clone, Copy)]
@@ -54,7 +58,7 @@ pub fn run(programs: Programs, seed: u64, faults: usize, entries: usize) -> Repo
     }
     let struck = schedule.finish(&mut cluster);
     cluster.wind_down();
-    Report::of(&cluster, struck, started.elapsed())
+    Report::of(&mut cluster, struck, started.elapsed())
 }
 
 /// What a worker is told.
@@ -63,17 +67,24 @@ pub struct Worker {
     role: String,
     url: String,
     redis: String,
-    traces: String,
+    folder: PathBuf,
 }
 
 impl Worker {
     /// Plays its role until its input ends.
-    pub async fn run(&self) -> Result<(), BoxError> {
+    pub async fn run(&self) -> Result<ExitCode, BoxError> {
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).init();
-        match self.role.split_once('-') {
+        let ended = match self.role.split_once('-') {
             Some(("writer", number)) => writer::run(self, number.parse()?).await,
             Some(("reader", _)) => reader::follow(self).await,
             _ => reader::follow_naively(&self.url).await,
+        };
+        match ended {
+            Err(error) if error.downcast_ref().is_some_and(is_of_a_lost_past) => {
+                eprintln!("{error:?}");
+                Ok(REFUSED.into())
+            }
+            ended => ended.map(|()| ExitCode::SUCCESS),
         }
     }
 
@@ -81,9 +92,16 @@ impl Worker {
     async fn connect(&self) -> Result<[Plimsoll<Postgres>; 2], BoxError> {
         let settings = Postgres::options().timeout(Duration::from_secs(5)).connections(3);
         let store = persist(async || settings.clone().connect(&self.url).await).await?;
-        let options = Options::default().lease(LEASE).trace(&self.traces);
+        let options = Options::default().lease(LEASE).trace(self.folder.join("traces"));
         let by_redis = options.clone().bus(RedisBus::new(&self.redis, "chaos")?);
         Ok([Plimsoll::with_options(store.clone(), by_redis)?, Plimsoll::with_options(store, options)?])
+    }
+}
+
+fn is_of_a_lost_past(error: &Error) -> bool {
+    match error {
+        Error::OutcomeUnknown(cause) => is_of_a_lost_past(cause),
+        _ => matches!(error, Error::Refused(Refusal::CommitsLost { .. } | Refusal::HistoryChanged(_))),
     }
 }
 

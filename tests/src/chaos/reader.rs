@@ -1,10 +1,17 @@
 //! A reader process. It prints `read STREAM ID DATA` for each entry that it gets.
+//!
+//! It keeps its place outside the store, as positions with tokens. When it starts it prints `resume STREAM POSITION` for the
+//! latest that the store accepts, and so takes back what it had read beyond.
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::time::Duration;
 
-use plimsoll::{BoxError, Entry, Error, Position, Postgres, Reader, StreamExt};
+use plimsoll::{BoxError, Cursor, Entry, Error, Position, Postgres, Reader, StreamExt, Trim};
+use plimsoll_servers::PATIENCE;
 use tokio::time::sleep;
 
+use super::truth::in_short;
 use super::{STREAMS, Worker, persist, reconnect};
 
 const PAUSE: Duration = Duration::from_millis(50);
@@ -14,15 +21,16 @@ struct Order {
     data: String,
 }
 
-/// Follows both streams, and vies with the other reader for the cursor of a projection.
+/// Follows and trims both streams, and vies with the other reader for the cursor of a projection.
 pub async fn follow(worker: &Worker) -> Result<(), BoxError> {
     let [by_redis, by_notify] = worker.connect().await?;
     let log = persist(async || by_redis.reader(STREAMS[0]).await).await?;
     let table = persist(async || by_notify.reader(STREAMS[1]).await).await?;
     tokio::try_join!(
-        print_all(&log, STREAMS[0], |entry| String::from_utf8(entry.data).unwrap()),
-        print_all(&table, STREAMS[1], |entry| entry.json::<Order>().unwrap().data),
+        print_all(worker, &log, STREAMS[0], |entry| in_short(str::from_utf8(&entry.data).unwrap())),
+        print_all(worker, &table, STREAMS[1], |entry| in_short(&entry.json::<Order>().unwrap().data)),
         project(&table, &worker.url),
+        keep_trimming([&log, &table]),
     )
     .map(drop)
 }
@@ -31,7 +39,7 @@ pub async fn follow(worker: &Worker) -> Result<(), BoxError> {
 pub async fn follow_naively(url: &str) -> Result<(), BoxError> {
     let (mut client, mut last) = (None, 0i64);
     loop {
-        let query = "SELECT id, data FROM orders WHERE id > $1 ORDER BY id";
+        let query = "SELECT id, data FROM all_orders WHERE id > $1 ORDER BY id";
         let rows = async { reconnect(&mut client, url).await?.query(query, &[&last]).await }.await;
         for row in rows.unwrap_or_default() {
             last = row.get(0);
@@ -42,19 +50,90 @@ pub async fn follow_naively(url: &str) -> Result<(), BoxError> {
 }
 
 async fn print_all(
+    worker: &Worker,
     reader: &Reader<Postgres>,
     stream: &str,
-    data: fn(Entry) -> String,
+    data: fn(&Entry) -> String,
 ) -> Result<(), BoxError> {
-    let mut entries = reader.subscribe(Position::BEGINNING);
-    while let Some(entry) = entries.next().await {
-        match entry {
-            Ok(entry) => println!("read {stream} {} {}", entry.id, data(entry.clone())),
-            Err(error) if error.is_lasting() => return Err(error.into()),
-            Err(_) => sleep(PAUSE).await,
+    let path = worker.folder.join(format!("{}-{stream}.places", worker.role));
+    let mut places = File::options().create(true).append(true).open(&path)?;
+    let start = last_good_place(reader, stream, &fs::read_to_string(&path)?).await?;
+    // A kill may have cut the last line of either file short.
+    writeln!(places)?;
+    println!("\nresume {stream} {start} .");
+
+    // This cursor only keeps trims away from the places that the reader may come back to.
+    let mut pin = None;
+    pass(&mut pin, reader, &worker.role, start).await?;
+    let mut pages = reader.subscribe(start).ready_chunks(4096);
+    while let Some(page) = pages.next().await {
+        let (mut lines, mut last) = (String::new(), None);
+        for entry in page {
+            match entry {
+                Ok(entry) => {
+                    lines += &format!("read {stream} {} {}\n", entry.id, data(&entry));
+                    last = Some(entry.id);
+                }
+                Err(error) if error.is_lasting() => return Err(error.into()),
+                Err(_) => sleep(PAUSE).await,
+            }
+        }
+        print!("{lines}");
+        if let Some(last) = last {
+            places.write_all(format!("{last} {} .\n", reader.token()).as_bytes())?;
+            pass(&mut pin, reader, &worker.role, last.position()).await?;
         }
     }
     Err("the subscription ended".into())
+}
+
+/// Moves a cursor, and claims it first if need be. A failover can take back the claim itself.
+async fn pass(
+    held: &mut Option<Cursor<Postgres>>,
+    reader: &Reader<Postgres>,
+    name: &str,
+    position: Position,
+) -> Result<(), Error> {
+    loop {
+        let cursor = match held {
+            Some(cursor) => cursor,
+            None => held.insert(persist(async || reader.cursor(name).await).await?),
+        };
+        match cursor.ack(position).await {
+            Err(Error::CursorLost(_)) => *held = None,
+            Err(error) if !error.is_lasting() => sleep(PAUSE).await,
+            result => return result,
+        }
+    }
+}
+
+async fn last_good_place(
+    reader: &Reader<Postgres>,
+    stream: &str,
+    places: &str,
+) -> Result<Position, BoxError> {
+    for (position, token) in places.lines().rev().filter_map(|line| line.strip_suffix(" .")?.split_once(' '))
+    {
+        let token = token.parse()?;
+        match persist(async || reader.wait_for(&token, PATIENCE).await).await {
+            Err(Error::Refused(_)) => {
+                // The refusal may be of this process, rather than of the token.
+                persist(async || reader.refresh().await).await?;
+                println!("\nrefused {stream} {position} .");
+            }
+            reached => return reached.map_err(Into::into).and(Ok(Position::new(position.parse()?))),
+        }
+    }
+    Ok(Position::BEGINNING)
+}
+
+async fn keep_trimming(readers: [&Reader<Postgres>; 2]) -> Result<(), BoxError> {
+    loop {
+        for reader in readers {
+            sleep(PAUSE * 10).await;
+            persist(async || reader.trim(Trim::ALL).await).await?;
+        }
+    }
 }
 
 /// Counts and sums the table's IDs, so an entry that is applied twice or never shows.

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
-use std::process::Command;
+use std::process::Output;
 use std::time::Duration;
 
 use super::cluster::{Cluster, READERS, WRITERS};
+use super::truth::{self, Rows};
 use super::{Fault, STREAMS};
 
 /// What a run did, and what went wrong.
@@ -22,24 +23,27 @@ pub struct Report {
     time: Duration,
 }
 
-type Rows = BTreeMap<i64, String>;
-
 impl Report {
-    pub(super) fn of(cluster: &Cluster, faults: BTreeMap<Fault, usize>, time: Duration) -> Self {
+    pub(super) fn of(cluster: &mut Cluster, faults: BTreeMap<Fault, usize>, time: Duration) -> Self {
         let mut this =
             Self { faults, counts: BTreeMap::new(), naive: Vec::new(), problems: Vec::new(), time };
         let told = WRITERS.map(|role| cluster.output(role)).join("\n");
-        let queries =
-            ["SELECT id, convert_from(data, 'UTF8') FROM plimsoll.log", "SELECT id, data FROM orders"];
-        for (stream, query) in STREAMS.into_iter().zip(queries) {
-            let row = |line: &str| {
-                line.split_once('|').map(|(id, data)| (id.parse().unwrap(), data.to_owned())).unwrap()
-            };
-            let rows: Rows = cluster.primary.sql(query).lines().map(row).collect();
+        for (stream, taken_back) in STREAMS.into_iter().zip(&cluster.taken_back) {
+            let rows = truth::rows_beyond(&cluster.primary, stream, 0);
+            let is_large =
+                |data: &&String| data.rsplit('+').next().unwrap().parse::<usize>().unwrap() > 1 << 20;
             this.count("entries", rows.len());
-            this.judge_writers(stream, &rows, &told);
+            this.count("entries of over a MiB", rows.values().filter(is_large).count());
+            this.count("entries taken back by a failover", taken_back.len());
+            this.count(
+                "entries trimmed",
+                cluster.primary.sql(&format!("SELECT count(*) FROM trimmed_{stream}")).parse().unwrap(),
+            );
+            this.judge_writers(stream, &rows, taken_back, &told);
             for role in &READERS[..2] {
-                this.problems.extend(judge_reader(role, stream, &rows, &cluster.output(role)));
+                let output = cluster.output(role);
+                this.count("tokens refused after such a failover", lines(&output, "refused", stream).count());
+                this.problems.extend(judge_reader(role, stream, &rows, &output));
             }
             if stream == "orders" {
                 this.naive = judge_reader(READERS[2], stream, &rows, &cluster.output(READERS[2]));
@@ -58,7 +62,9 @@ impl Report {
             cluster.primary.sql("SELECT sum(epoch) / 2 FROM plimsoll.streams").parse::<f64>().unwrap()
                 as usize,
         );
-        this.check_traces(cluster);
+        this.count("processes refused after such a failover", cluster.refusals);
+        cluster.check_traces();
+        cluster.trace_checks.iter().for_each(|check| this.judge_traces(check));
         this
     }
 
@@ -67,10 +73,11 @@ impl Report {
         self.problems.is_empty() && !self.naive.is_empty()
     }
 
-    fn judge_writers(&mut self, stream: &str, rows: &Rows, told: &str) {
+    fn judge_writers(&mut self, stream: &str, rows: &Rows, taken_back: &HashSet<(i64, String)>, told: &str) {
         let stored: HashSet<_> = rows.values().map(String::as_str).collect();
-        let lost =
-            lines(told, "stored", stream).filter(|&(id, data)| rows.get(&id).is_none_or(|row| row != data));
+        let lost = lines(told, "stored", stream).filter(|&(id, data)| {
+            rows.get(&id).is_none_or(|row| row != data) && !taken_back.contains(&(id, data.to_owned()))
+        });
         let risen = lines(told, "failed", stream).filter(|(_, data)| stored.contains(data));
         self.problems.extend(complaints(
             stream,
@@ -84,10 +91,7 @@ impl Report {
         self.count("writes rolled back or failed", lines(told, "failed", stream).count());
     }
 
-    fn check_traces(&mut self, cluster: &Cluster) {
-        let mut check = Command::new(cluster.programs.plimsoll);
-        let output =
-            check.args(["check-trace", &cluster.primary.url()]).arg(cluster.path("traces")).output().unwrap();
+    fn judge_traces(&mut self, output: &Output) {
         let (text, error) =
             (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         for agreed in text.lines().filter_map(|line| line.strip_suffix(" lines agree")?.rsplit(' ').next()) {
@@ -106,7 +110,13 @@ impl Report {
 }
 
 fn judge_reader(role: &str, stream: &str, rows: &Rows, output: &str) -> Vec<String> {
-    let read: Vec<_> = lines(output, "read", stream).collect();
+    let mut read = Vec::new();
+    for line in output.lines() {
+        if let Some((position, _)) = lines(line, "resume", stream).next() {
+            while read.pop_if(|&mut (id, _)| id > position).is_some() {}
+        }
+        read.extend(lines(line, "read", stream));
+    }
     let ids: HashSet<_> = read.iter().map(|&(id, _)| id).collect();
     complaints(
         &format!("{role} of {stream}"),

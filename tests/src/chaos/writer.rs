@@ -13,6 +13,7 @@ use rand::{random_bool, random_range};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::IsolationLevel;
 
+use super::truth::in_short;
 use super::{STREAMS, Worker, persist, reconnect};
 
 const INSERT_BY_TICKET: &str = "INSERT INTO orders VALUES (plimsoll.next_id($1), $2) RETURNING id";
@@ -66,8 +67,13 @@ impl Load<'_> {
         while !self.orders.must_leave.load(SeqCst) {
             let unique = |_| format!("{:x}-{}", self.prefix, self.count.fetch_add(1, SeqCst));
             // A write of one row takes a ticket.
-            let data: Vec<_> =
+            let mut data: Vec<_> =
                 (0..if random_bool(0.3) { 1 } else { random_range(2..=120) }).map(unique).collect();
+            if random_bool(0.05) {
+                let (place, most) =
+                    (random_range(0..data.len()), if random_bool(0.3) { 4 << 20 } else { 10_000 });
+                data[place] += &"+".repeat(random_range(0..most));
+            }
             let outcome = if stream == "log" {
                 self.append(&data).await
             } else {
@@ -78,11 +84,11 @@ impl Load<'_> {
                     .ids()
                     .iter()
                     .zip(&data)
-                    .map(|(id, data)| format!("stored {stream} {id} {data}\n"))
+                    .map(|(id, data)| format!("stored {stream} {id} {}\n", in_short(data)))
                     .collect(),
                 Err(error) if error.is_lasting() => return Err(error.into()),
                 Err(Error::OutcomeUnknown(_)) => String::new(),
-                Ok(None) | Err(_) => format!("failed {stream} 0 {}\n", data[0]),
+                Ok(None) | Err(_) => format!("failed {stream} 0 {}\n", in_short(&data[0])),
             };
             print!("{lines}");
             sleep(Duration::from_millis(random_range(0..40))).await;
@@ -101,8 +107,9 @@ impl Load<'_> {
             }
             3..6 => {
                 // The first try is often dropped half-way, and the second must not store the data again.
+                let key = in_short(&data[0]);
                 let keyed =
-                    async || self.log.append_keyed(Keys::default().idempotency(&data[0]), entries()).await;
+                    async || self.log.append_keyed(Keys::default().idempotency(&key), entries()).await;
                 _ = timeout(Duration::from_millis(random_range(0..4)), keyed()).await;
                 persist(keyed).await.map(Some)
             }

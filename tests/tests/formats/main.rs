@@ -1,4 +1,4 @@
-//! What the first release stored and sent opens whole. `v1/` is never edited; `docs/formats.md` says how to add to it.
+//! What each release stored and sent opens whole. Its folder is never edited; `docs/formats.md` says how to add one.
 #![cfg(unix)]
 
 use std::io::Write;
@@ -14,24 +14,41 @@ use plimsoll_servers::{PATIENCE, PostgresServer};
 use plimsoll_tests::shell::Shell;
 use tokio::time::timeout;
 
-fn sample(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/formats/v1", name].iter().collect()
+const RELEASES: [&str; 2] = ["v1", "v2"];
+
+fn sample(release: &str, name: &str) -> Vec<u8> {
+    std::fs::read(PathBuf::from_iter([env!("CARGO_MANIFEST_DIR"), "tests/formats", release, name])).unwrap()
 }
 
-fn token_of(store: &str) -> String {
-    let tokens: serde_json::Value = serde_json::from_str(include_str!("v1/tokens.json")).unwrap();
+fn token_of(release: &str, store: &str) -> String {
+    let tokens: serde_json::Value = serde_json::from_slice(&sample(release, "tokens.json")).unwrap();
     tokens[store].as_str().unwrap().to_owned()
 }
 
 #[tokio::test]
-async fn a_sqlite_store_and_its_trace_open_whole() {
+async fn sqlite_stores_and_their_traces_open_whole() {
+    for release in RELEASES {
+        open_sqlite(release).await;
+    }
+}
+
+#[tokio::test]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn postgres_dumps_open_whole() {
+    for release in RELEASES {
+        open_dump(release).await;
+    }
+}
+
+async fn open_sqlite(release: &str) {
     let shell = Shell::new(env!("CARGO_BIN_EXE_plimsoll-under-test"));
-    std::fs::copy(sample("store.db"), shell.path("store.db")).unwrap();
-    std::fs::copy(sample("trace.jsonl"), shell.path("trace.jsonl")).unwrap();
+    for name in ["store.db", "trace.jsonl"] {
+        std::fs::write(shell.path(name), sample(release, name)).unwrap();
+    }
     assert!(shell.run("check-trace store.db trace.jsonl").ok().contains("lines agree"));
 
     let db = plimsoll::open(shell.path("store.db")).await.unwrap();
-    has_it_all(&db, &token_of("sqlite")).await;
+    has_it_all(&db, &token_of(release, "sqlite")).await;
 
     let plain =
         db.store().transact(|sql| Ok(sql.execute("INSERT INTO invoices (item) VALUES ('sail')", [])?)).await;
@@ -45,9 +62,7 @@ async fn a_sqlite_store_and_its_trace_open_whole() {
     assert_eq!(tables(db).await, tables(new).await, "a released migration was edited; add one instead");
 }
 
-#[tokio::test]
-#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
-async fn a_postgres_dump_opens_whole() {
+async fn open_dump(release: &str) {
     let server = PostgresServer::start();
     let mut psql = server.program("psql");
     let mut restore = psql
@@ -56,11 +71,21 @@ async fn a_postgres_dump_opens_whole() {
         .stdout(Stdio::null())
         .spawn()
         .unwrap();
-    restore.stdin.take().unwrap().write_all(include_bytes!("v1/dump.sql")).unwrap();
+    restore.stdin.take().unwrap().write_all(&sample(release, "dump.sql")).unwrap();
     assert!(restore.wait().unwrap().success());
 
+    server.sql(
+        "CREATE ROLE monitor LOGIN; GRANT USAGE ON SCHEMA plimsoll TO monitor;
+         GRANT SELECT ON ALL TABLES IN SCHEMA plimsoll TO monitor",
+    );
+
     let db = plimsoll::connect(&server.url()).await.unwrap();
-    has_it_all(&db, &token_of("postgres")).await;
+    let monitor = plimsoll::connect(&server.url_for("monitor", "shop")).await.unwrap();
+    assert_eq!(
+        monitor.reader("backfill").await.unwrap().read(Position::BEGINNING).await.unwrap().entries.len(),
+        2
+    );
+    has_it_all(&db, &token_of(release, "postgres")).await;
     let unguarded = server.psql("app", "INSERT INTO invoices (item) VALUES ('sail')").unwrap_err();
     assert!(unguarded.contains("did not take the row's ID"), "{unguarded}");
 
@@ -81,10 +106,14 @@ async fn bus_messages_are_heard() {
     let bus = Postgres::options().connect(&server.url()).await.unwrap().bus().unwrap();
     let mut signals = bus.subscribe(&"orders".parse().unwrap());
     assert_eq!(timeout(PATIENCE, signals.next()).await.unwrap(), Some(Signal::Missed));
-    for message in include_str!("v1/bus.jsonl").lines() {
+    for message in
+        String::from_utf8(RELEASES.map(|release| sample(release, "bus.jsonl")).concat()).unwrap().lines()
+    {
         server.sql(&format!("NOTIFY plimsoll, '{message}'"));
     }
-    for expected in ["40764 2 3 61 58 56 58, 60..61", "281474976710655 7 9 -12 -4 -3 "] {
+    for expected in
+        ["40764 2 3 61 58 56 58, 60..61", "281474976710655 7 9 -12 -4 -3 ", "40764 2 3 61 61 61  9 2400"]
+    {
         let Some(Signal::Heard(it)) = timeout(PATIENCE, signals.next()).await.unwrap() else {
             panic!("nothing was heard")
         };
@@ -92,7 +121,8 @@ async fn bus_messages_are_heard() {
             "{} {} {} {} {} {} {}",
             it.history, it.incarnation, it.epoch, it.seen, it.max, it.upto, it.finished
         );
-        assert_eq!(heard, expected);
+        let seal = it.seal.map(|seal| format!(" {} {}", seal.berth, seal.mark));
+        assert_eq!(heard + &seal.unwrap_or_default(), expected);
     }
 }
 
