@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use plimsoll_spec::stream::{Scan, Told};
+use plimsoll_spec::stream::Scan;
 use serde::Serialize;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -99,8 +99,8 @@ impl Rooms {
     }
 
     /// The events of all rooms beyond `after`, in ID order, now and as they are persisted. It never ends, and after an
-    /// error it tries the same page again. Events that had been purged or deleted before its first page are left out. If
-    /// it loses any later, it says so once with [`Refusal::Trimmed`](crate::Refusal::Trimmed).
+    /// error it tries the same page again. If a purge or a deletion has taken events beyond where it stands, it says so
+    /// once with [`Refusal::Trimmed`](crate::Refusal::Trimmed). From the beginning, it gives what is left.
     ///
     /// A durable cursor can keep the place, and then holds purges back.
     ///
@@ -127,8 +127,13 @@ impl Rooms {
                     return Ok(Vec::new());
                 };
                 let (records, stopped_at, removals) = tables.page(page, MOST_EVENTS).await?;
-                Told::tell_once(&mut told, page.after, &removals)?;
-                scan.complete(page, stopped_at);
+                if told.is_none() && !removals.is_empty() && page.after != Position::BEGINNING {
+                    told = tables.told_at(page.after).await?;
+                }
+                let mut next = scan;
+                next.complete(page, stopped_at);
+                tables.node.tellings().check(&mut told, [page.after, next.position()], &removals)?;
+                scan = next;
                 Ok::<_, Error>(records)
             };
             Some((page.await.map(|records| stream::iter(records).map(Ok)), (tables, scan, told)))

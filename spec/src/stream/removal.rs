@@ -55,15 +55,15 @@ impl Told {
         if new.lease.is_none() { Self::of_all(removals) } else { self }
     }
 
-    /// For a reader that keeps no cursor: refuses it once for each removal that comes after its first page, and takes
-    /// entries that it lacks.
-    pub fn tell_once(
-        told: &mut Option<Self>,
-        position: Position,
-        removals: &[Removal],
-    ) -> Result<(), Refusal> {
-        let before = told.replace(Self::of_all(removals).max(told.unwrap_or_default()));
-        before.map_or(Ok(()), |before| before.check(position, removals))
+    /// What a reader without a cursor counts as told at its first page, given what it is `known` to have been. One that starts
+    /// at the beginning asks for whatever is left. Any other has read before.
+    pub fn at_first(position: Position, known: Option<Self>, removals: &[Removal]) -> Self {
+        if position == Position::BEGINNING { Self::of_all(removals) } else { known.unwrap_or_default() }
+    }
+
+    /// Like [`check`](Self::check), but the refusal itself tells the reader, who can then go on.
+    pub fn tell(&mut self, position: Position, removals: &[Removal]) -> Result<(), Refusal> {
+        std::mem::replace(self, Self::of_all(removals).max(*self)).check(position, removals)
     }
 
     /// Refuses a reader at `position` that lacks entries which went without its knowing. Read `removals` no earlier than

@@ -145,3 +145,15 @@ fn entries_go_without_force_only_if_every_cursor_has_passed_them() {
     assert!(!Trim::may_take(id(-5), false, [at(-4)]));
     assert!(Trim::may_take(id(5), true, [at(4)]));
 }
+
+#[test]
+fn a_reader_without_a_cursor_is_told_once_unless_it_starts_at_the_beginning() {
+    let removals = [Removal { number: Told::new(2), last: id(9) }];
+    for (position, known, is_told) in
+        [(0, None, false), (5, None, true), (5, Some(1), true), (5, Some(2), false), (9, None, false)]
+    {
+        let mut told = Told::at_first(at(position), known.map(Told::new), &removals);
+        assert_eq!(told.tell(at(position), &removals).is_err(), is_told, "at {position}, knowing {known:?}");
+        assert_eq!(told.tell(at(position), &removals), Ok(()));
+    }
+}

@@ -79,6 +79,16 @@ async fn open_dump(release: &str) {
          GRANT SELECT ON ALL TABLES IN SCHEMA plimsoll TO monitor",
     );
 
+    // An administrator migrates, and the roles must not notice.
+    let script = Postgres::options().migration_sql().unwrap();
+    plimsoll_servers::connect(&server.url_for("postgres", "shop"))
+        .await
+        .unwrap()
+        .batch_execute(&script)
+        .await
+        .unwrap();
+    assert_eq!(server.sql("SELECT count(*) FROM pg_proc WHERE pronamespace = 'plimsoll'::regnamespace AND proowner <> 'app'::regrole"), "0");
+
     let db = plimsoll::connect(&server.url()).await.unwrap();
     let monitor = plimsoll::connect(&server.url_for("monitor", "shop")).await.unwrap();
     assert_eq!(

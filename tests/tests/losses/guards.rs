@@ -188,3 +188,26 @@ mod sqlite {
         assert_that_the_commands_name("was dropped", &site.address);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn readers_wait_for_a_transaction_that_takes_the_guard_down_and_puts_it_up_again() {
+    let shop = Shop::new().await;
+    let (writer, mut client, migration) = (shop.writer("a").await, shop.client().await, shop.client().await);
+    let mut followers = Followers::past(&place(&writer, &mut client).await, &shop.db).await;
+    let begin =
+        "BEGIN; SAVEPOINT s; ALTER TABLE orders DISABLE TRIGGER USER; INSERT INTO orders DEFAULT VALUES";
+    migration.batch_execute(begin).await.unwrap();
+    writer.reserve(1).await.unwrap().settle().await.unwrap();
+
+    let (newcomer, plain) = (open(&shop.server.url()).await.status().await.unwrap(), Id::new(2).unwrap());
+    assert!(newcomer[0].problem.as_ref().unwrap().contains("changing the guard"));
+    assert!(is_held_before(&followers.reader, plain).await && is_held_before(writer.reader(), plain).await);
+    migration.batch_execute("ALTER TABLE orders ENABLE TRIGGER USER; COMMIT").await.unwrap();
+    assert_eq!(next(&mut followers.entries, 1).await, [2]);
+
+    // One that rolls back leaves its number on the triggers' rows.
+    migration.batch_execute(&format!("{begin}; ROLLBACK")).await.unwrap();
+    let last = place(&writer, &mut client).await;
+    assert_eq!(next(&mut followers.entries, 1).await, [last.id().get()]);
+}

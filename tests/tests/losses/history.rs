@@ -276,3 +276,36 @@ mod a_copied_sqlite_file {
         tokens.check(&plimsoll::open(backup).await.unwrap()).await;
     }
 }
+
+/// The slow append has written all but its commit when the quick one overtakes it, and the standby gets only the quick one.
+#[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn a_lost_commit_below_one_that_survived_is_refused_even_after_the_new_primary_has_crashed() {
+    for crashes in [false, true] {
+        let mut primary = PostgresServer::start();
+        let join =
+            async |name| open_with(&primary.url(), never_polling()).await.writer("log", name).await.unwrap();
+        let (slow, quick, gate) =
+            (join("slow").await, join("quick").await, connect(&primary.url()).await.unwrap());
+        let delay = "CREATE FUNCTION delay() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END';
+                     CREATE CONSTRAINT TRIGGER delay AFTER INSERT ON plimsoll.log INITIALLY DEFERRED
+                     FOR EACH ROW WHEN (NEW.writer = 'slow') EXECUTE FUNCTION delay();
+                     SELECT pg_advisory_lock(7)";
+        gate.batch_execute(delay).await.unwrap();
+        let lost = tokio::spawn(async move { slow.append("lost").await.unwrap() });
+        primary.wait_until("SELECT count(*) = 1 FROM pg_locks WHERE NOT granted");
+        quick.append("kept").await.unwrap();
+        let mut standby = Move::Promotion.back_up(&mut primary);
+        gate.batch_execute("SELECT pg_advisory_unlock(7)").await.unwrap();
+        let lost = lost.await.unwrap();
+
+        Move::Promotion.replace(&mut primary, &mut standby);
+        if crashes {
+            standby.sql("CREATE TABLE other_work AS SELECT generate_series(1, 10000)");
+            standby.crash();
+            standby.resume();
+        }
+        let reader = open(&standby.url()).await.reader("log").await.unwrap();
+        fails_with(reader.wait_for(lost.token(), SOON).await, "history has changed");
+    }
+}

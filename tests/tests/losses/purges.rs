@@ -10,6 +10,7 @@ on_both_stores!(
     a_cursor_learns_of_the_deletion_of_a_room,
     subscriptions_learn_of_a_forced_purge_once_and_go_on,
     subscriptions_learn_of_the_deletion_of_a_room_once_and_go_on,
+    a_reader_that_resumes_from_a_position_learns_once_of_what_went_meanwhile,
     a_cursor_that_has_read_what_goes_is_not_troubled,
     a_purge_stops_for_a_cursor_that_appears_while_it_runs,
     a_purge_stops_for_a_cursor_that_is_reset_while_it_runs,
@@ -168,4 +169,30 @@ async fn assert_that_a_purge_stops_for<S: Kind>(
     let purged = purge.await.unwrap();
     assert_eq!(chat.consume("c").await.unwrap(), said);
     assert_eq!((purged.events, purged.stopped_by), (0, Some("c".parse().unwrap())));
+}
+
+async fn a_reader_that_resumes_from_a_position_learns_once_of_what_went_meanwhile<S: Kind>(site: Site<S>) {
+    let chat = Chat::on(&site).await;
+    let said = chat.talk().await;
+    let (kept, left) = (Position::new(said[1]), chat.remove(Removal::ForcedPurge, said).await);
+    let is_told =
+        |error| matches!(error, Error::Refused(Refusal::Trimmed { trimmed, .. }) if trimmed == kept);
+
+    assert!(is_told(chat.reader.subscribe(kept).next().await.unwrap().unwrap_err()));
+    assert_eq!(next(&mut chat.reader.subscribe(kept), 3).await, left[1..]);
+    assert!(is_told(chat.rooms.subscribe(kept).next().await.unwrap().unwrap_err()));
+    assert_eq!(chat.rooms.subscribe(kept).next().await.unwrap().unwrap().id.get(), left[1]);
+    let other_node = chat.db.reader("chat").await.unwrap();
+    other_node.end(SOON).await.unwrap();
+    assert!(is_told(other_node.read(kept).await.unwrap_err()));
+    assert_eq!(ids(&other_node.read(kept).await.unwrap().entries), left[1..]);
+
+    // A consumer whose cursor was reset has been told.
+    chat.db.reset_cursor("chat", "index", Some(kept)).await.unwrap();
+    assert_eq!(open_rooms(&chat.db).await.subscribe(kept).next().await.unwrap().unwrap().id.get(), left[1]);
+    let tail = site.run(&format!("tail STORE chat --after {kept}"));
+    assert!(
+        tail.code == Some(0) && tail.out.lines().count() == 3 && tail.err.contains("were purged"),
+        "{tail:?}"
+    );
 }

@@ -82,3 +82,17 @@ in_both_ways!(
     is_refused_after_setval_just_below_the_row_of_another_writer: "SELECT setval('orders_id_seq', 1)", "idle";
     is_refused_after_a_truncate_that_restarts_the_sequence: "TRUNCATE orders RESTART IDENTITY", "busy";
 );
+
+#[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(not(has_postgres), ignore = "needs PostgreSQL")]
+async fn a_send_to_a_room_is_refused_below_ids_that_were_only_burnt() {
+    let server = PostgresServer::start();
+    let db = open_with(&server.url(), lease_of(1)).await;
+    let room = open_rooms(&db).await.get_or_create("lobby").await.unwrap();
+    say(&room, "first").await;
+    server.sql("SELECT setval(sequence, 20) FROM plimsoll.streams");
+    soon(db.reader("chat").await.unwrap().wait_beyond(Position::new(19))).await.unwrap();
+    server.sql("SELECT setval(sequence, 10) FROM plimsoll.streams");
+    fails_with(room.send(Draft::message("ada", "text", "behind")).await, "setval");
+    assert_eq!(server.sql("SELECT count(*) FROM plimsoll.room_events"), "1");
+}

@@ -93,7 +93,7 @@ async fn an_administrator_runs_the_printed_sql_and_the_documented_grants_are_eno
 
     // The next release says that this one may go on beside it, and the one after that does not.
     server.sql("UPDATE plimsoll.version SET version = version + 1, usable_back = 1");
-    open(&server.url()).await.writer("orders", "b").await.unwrap().close().await.unwrap();
+    open(&url).await.writer("orders", "b").await.unwrap().close().await.unwrap();
     writer.reader().refresh().await.unwrap();
     assert_eq!(server.sql("SELECT usable_back FROM plimsoll.version"), "1");
     server.sql("UPDATE plimsoll.version SET version = version + 1");

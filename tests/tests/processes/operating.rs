@@ -43,7 +43,9 @@ fn operate(store: &str, pause: impl Fn(&Shell, &Running)) {
     let status = shell.run(&format!("status {store}")).ok();
     assert_eq!(status, "stream \"orders\": persisted upto 101, sequence at 101, trimmed through 4\n");
 
-    let mut holder = shell.start(PLIMSOLL, &format!("tail {store} orders --follow --cursor c"));
+    run("tail @ --cursor c").fails_with("--start oldest");
+    let mut holder =
+        shell.start(PLIMSOLL, &format!("tail {store} orders --follow --cursor c --start oldest"));
     holder.until(|line| line.starts_with("101"));
     run("tail @ --cursor c").fails_with("has a live holder");
     let mut standby = shell.start(PLIMSOLL, &format!("tail {store} orders --follow --cursor c"));

@@ -34,7 +34,7 @@ async fn an_operator_lists_purges_compresses_and_deletes() {
     shell.run("room purge db chat lobby").fails_with("--through");
     shell.run("room state db chat loby").fails_with("there is no room \"loby\"");
     shell.run("room list db cat").fails_with("it has \"chat\"");
-    assert_eq!(shell.run("room delete db chat lobby").ok(), "Deleted room \"lobby\", with 20 rows.\n");
+    assert_eq!(shell.run("room delete db chat lobby").ok(), "Deleted room \"lobby\", with 24 rows.\n");
     assert_eq!(shell.run("room list db chat --json").ok(), "");
 }
 

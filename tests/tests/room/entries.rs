@@ -15,7 +15,8 @@ on_both_stores!(
 async fn drain(db: &Plimsoll<impl RoomStore>, cursor: &str) -> Vec<Entry> {
     let reader = db.reader("chat").await.unwrap();
     reader.catch_up(PATIENCE).await.unwrap();
-    let (cursor, mut entries) = (reader.cursor(cursor).await.unwrap(), Vec::new());
+    let (cursor, mut entries) =
+        (reader.cursor_from(cursor, plimsoll::Start::Oldest).await.unwrap(), Vec::new());
     while let Some(batch) = cursor.try_next_batch().await.unwrap() {
         cursor.ack(batch.position).await.unwrap();
         entries.extend(batch.entries);

@@ -9,6 +9,7 @@ use plimsoll::{Blocker, Error, Name, Plimsoll, Position, Reader, Start};
 
 use super::status::holder_of;
 use crate::store::require_stream;
+use crate::terminal::printable;
 
 /// How long live writers get to vouch for what they have committed, before anyone is named.
 const CATCH_UP: Duration = Duration::from_secs(1);
@@ -33,6 +34,12 @@ impl End {
                 position => return Ok(Self { position: position?, holder: None }),
             };
             let status = require_stream(db, stream).await?;
+            if let Some(problem) = &status.problem {
+                return Ok(Self {
+                    position,
+                    holder: Some(format!("held back: {}", printable(problem.as_bytes()))),
+                });
+            }
             let Some(holder) = holder_of(&status).filter(|_| position < sequence) else {
                 return Ok(Self { position: reader.refresh().await?, holder: None });
             };

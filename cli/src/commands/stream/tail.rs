@@ -183,16 +183,23 @@ impl Tail {
         mut position: Position,
         end: Option<Position>,
     ) -> Result<()> {
-        let mut last = None;
         loop {
-            let batch = self.patiently(async || reader.read(position).await).await?;
-            last.as_ref().map_or(Ok(()), |last| batch.follows(last))?;
+            let batch = match self.patiently(async || reader.read(position).await).await {
+                // The rest is still there, and no other position would get it.
+                Err(Error::Refused(Refusal::Trimmed { trimmed, .. })) if trimmed == position => {
+                    writeln!(
+                        io::stderr(),
+                        "note: some entries after {position} were purged, or deleted with their room"
+                    )?;
+                    continue;
+                }
+                batch => batch?,
+            };
             self.write(&batch.entries).await?;
             position = batch.position;
             if end.is_some_and(|end| position >= end) {
                 return Ok(());
             }
-            last = Some(batch).filter(|batch| batch.position != batch.after).or(last);
             reader.wait_beyond(position).await?;
         }
     }

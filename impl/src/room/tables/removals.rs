@@ -38,6 +38,13 @@ impl Tables {
         sql!(none_behind, self.stream, last.position()).required()
     }
 
+    /// What the cursors at `position` have been told. A subscription that starts there is most likely one's consumer.
+    pub async fn told_at(&self, position: Position) -> Result<Option<Told>> {
+        let read = "SELECT min(told) FROM plimsoll.cursors WHERE stream = $1 AND position = $2";
+        let [rows] = self.read([sql!(read, self.stream, position)]).await?;
+        Ok(rows.first().and_then(|row| row.count(0).ok()).filter(|&told| told > 0).map(Told::new))
+    }
+
     pub(super) fn removals_beyond(&self, position: Position) -> Statement {
         sql!(
             "SELECT number, last_id FROM plimsoll.removals WHERE stream = $1 AND last_id > $2",

@@ -157,7 +157,7 @@ impl<S: CursorStore> Cursor<S> {
         let this = self.clone();
         Entries::paged(self.position(), move |after| {
             let this = this.clone();
-            async move { this.tenure.read(this.tenure.reader.next_batch(after)).await.map(Some) }
+            async move { this.tenure.read(this.tenure.reader.next_page(after)).await.map(Some) }
         })
     }
 
@@ -167,7 +167,7 @@ impl<S: CursorStore> Cursor<S> {
     /// the same entries again exactly if that did not commit.
     pub async fn next_batch(&self) -> Result<Batch> {
         loop {
-            let batch = self.read_on(|after| self.tenure.reader.next_batch(after)).await?;
+            let batch = self.read_on(|after| self.tenure.reader.next_page(after)).await?;
             if !batch.entries.is_empty() {
                 return Ok(batch);
             }
@@ -197,7 +197,7 @@ impl<S: CursorStore> Cursor<S> {
                 if Scan::after(after).plan(reader.upto()).is_none() {
                     reader.refresh().await?;
                 }
-                reader.read(after).await
+                reader.page(after).await
             };
             let batch = self.read_on(page).await?;
             if batch.position == batch.after {

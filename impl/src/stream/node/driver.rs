@@ -16,6 +16,7 @@ use super::metrics;
 use super::recorder::Recorder;
 use crate::store::Store;
 use crate::stream::bus::Bus;
+use crate::stream::read::tellings::Tellings;
 use crate::{Error, Options, Plimsoll, Result};
 
 pub(crate) struct Driver<S> {
@@ -31,6 +32,7 @@ pub(crate) struct Driver<S> {
     pub stepped: Notify,
     pub must_announce: Notify,
     pub must_reread: Notify,
+    pub removals: Tellings,
     state: Mutex<State>,
 }
 
@@ -63,13 +65,16 @@ struct State {
     node: Node,
     /// The node's `upto`, as of its last step without a fault.
     shown: Position,
+    /// Whether the store had a fault at the last step.
+    is_held: bool,
     recorder: Option<Recorder>,
 }
 
 impl<S: Store> Driver<S> {
     pub async fn new(db: &Plimsoll<S>, stream: Name, roster: Roster) -> Result<Self> {
         let Plimsoll { store, options, bus, first_tick } = db.clone();
-        let node = Node::new(&roster);
+        let (node, is_held) = (Node::new(&roster), store.fault(&stream).is_some());
+        let shown = if is_held { Position::BEGINNING } else { node.upto() };
         let recorder = match &options.trace {
             Some(folder) => Some(Recorder::create(folder.clone(), stream.clone(), roster).await?),
             None => None,
@@ -81,11 +86,12 @@ impl<S: Store> Driver<S> {
             bus,
             first_tick,
             runtime: Handle::current(),
-            upto: watch::Sender::new(Ok(node.upto())),
+            upto: watch::Sender::new(Ok(shown)),
             stepped: Notify::new(),
             must_announce: Notify::new(),
             must_reread: Notify::new(),
-            state: Mutex::new(State { shown: node.upto(), node, recorder }),
+            removals: Tellings::default(),
+            state: Mutex::new(State { node, shown, is_held, recorder }),
         })
     }
 
@@ -96,16 +102,18 @@ impl<S: Store> Driver<S> {
         let positions = state.node.positions();
         state.record(|| TraceEvent::Step { input, positions });
         // Under the lock, so that positions are published in the order they were reached.
-        let (news, mut has_resumed) = (self.store.fault(&self.stream).map_or(Ok(positions.upto), Err), false);
-        self.upto.send_if_modified(|shown| match (&*shown, news) {
-            (Err(halt), _) if halt.is_for_good() => false,
-            (&Ok(old), Ok(new)) if old == new => false,
-            (old, news) => {
-                has_resumed = old.is_err() && news.is_ok();
-                state.shown = *news.as_ref().unwrap_or(&state.shown);
-                *shown = news.map_err(|fault| Halt(fault.into()));
-                true
+        let fault = self.store.fault(&self.stream);
+        let has_resumed = std::mem::replace(&mut state.is_held, fault.is_some()) && fault.is_none();
+        self.upto.send_if_modified(|shown| {
+            if shown.as_ref().is_err_and(Halt::is_for_good) {
+                return false;
             }
+            if fault.is_none() {
+                state.shown = positions.upto;
+            }
+            let news =
+                fault.filter(Error::is_lasting).map_or(Ok(state.shown), |fault| Err(Halt(fault.into())));
+            !matches!((std::mem::replace(shown, news), &*shown), (Ok(old), &Ok(new)) if old == new)
         });
         drop(state);
 
@@ -153,8 +161,14 @@ impl<S: Store> Driver<S> {
     pub fn token(&self) -> Token {
         let state = self.state.lock();
         let known = state.node.token();
-        let is_halted = self.upto.borrow().is_err();
-        self.witness(if is_halted { Token::new(known.history(), state.shown, []) } else { known })
+        self.witness(if state.is_held { Token::new(known.history(), state.shown, []) } else { known })
+    }
+
+    /// What is not shown is not reached either.
+    pub fn has_reached(&self, token: &Token) -> Result<bool> {
+        self.shown()?;
+        let state = self.state.lock();
+        Ok(state.node.has_reached(token)? && (!state.is_held || token.latest() <= state.shown))
     }
 
     pub fn witness(&self, token: Token) -> Token {
@@ -181,7 +195,8 @@ impl<S: Store> Driver<S> {
 
     pub fn announcement(&self) -> Option<Announcement> {
         let mut state = self.state.lock();
-        let announcement = state.node.announcement().filter(|_| self.upto.borrow().is_ok())?;
+        let announcement =
+            state.node.announcement().filter(|_| !state.is_held && self.require_running().is_ok())?;
         state.record(|| TraceEvent::Announced(announcement.clone()));
         drop(state);
         self.store.seal(&self.stream, announcement)

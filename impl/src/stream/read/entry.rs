@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Id, Incarnation, Position, Removal, Token, Told};
+use plimsoll_spec::stream::{Id, Incarnation, Position, Removal, Token};
 use serde::Deserialize;
 
 use crate::{Error, Result};
@@ -61,12 +61,6 @@ impl Batch {
     pub fn token(&self) -> &Token {
         &self.token
     }
-
-    /// For a caller that turns the pages itself: refuses this one if a purge or a room's deletion has taken entries out of
-    /// the rest of the stream since the page `before` it was read. Subscriptions and cursors ask that by themselves.
-    pub fn follows(&self, before: &Self) -> Result<()> {
-        Ok(Told::of_all(&before.removals).check(self.after, &self.removals)?)
-    }
 }
 
 impl PartialEq for Batch {
@@ -78,7 +72,7 @@ impl PartialEq for Batch {
 /// A `Stream` of entries in ID order, each once. It fetches at most three pages ahead, so a slow
 /// consumer costs four pages of memory and holds nobody back.
 ///
-/// An error does not end it or skip anything: asking again tries the same page again. If a purge or a room's deletion takes
+/// An error does not end it or skip anything: asking again tries the same page again. If a purge or a room's deletion has taken
 /// entries that it has yet to get, it says so once with [`Refusal::Trimmed`](crate::Refusal::Trimmed).
 #[must_use = "streams do nothing unless polled"]
 pub struct Entries(BoxStream<'static, Result<Entry>>);

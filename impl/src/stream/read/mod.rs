@@ -3,4 +3,5 @@
 pub mod entry;
 mod read_ahead;
 pub mod reader;
+pub mod tellings;
 pub mod trim;

@@ -15,7 +15,7 @@ pub(crate) struct ReadAhead<S> {
     reader: Reader<S>,
     /// Each begins where the one before it ends. Dropping a set ends its one task.
     pages: VecDeque<(Page, JoinSet<Result<Option<Batch>>>)>,
-    /// `None` before the first page. What had gone by then was never the subscriber's to get.
+    /// `None` before the first page.
     told: Option<Told>,
 }
 
@@ -35,9 +35,9 @@ impl<S: Store> ReadAhead<S> {
         };
         let batch = match fetched.flatten() {
             Some(batch) => batch,
-            None => self.reader.next_batch(after).await?,
+            None => self.reader.next_page(after).await?,
         };
-        Told::tell_once(&mut self.told, after, &batch.removals)?;
+        self.reader.tell(&mut self.told, &batch)?;
         self.plan_beyond(&batch)?;
         Ok(batch)
     }

@@ -90,7 +90,8 @@ impl<S: Store> Reader<S> {
         loop {
             let (roster, _) = self.driver.read_roster().await?;
             // With no writer left, the values beyond were taken by none of ours, or skipped by a crash.
-            if self.refresh().await? >= sequence || roster.members.is_empty() {
+            let goal = if roster.members.is_empty() { roster.upto } else { sequence };
+            if self.refresh().await? >= goal {
                 return Ok(self.upto());
             } else if tokio::time::Instant::now() >= deadline {
                 return Err(Error::Timeout(timeout));
@@ -132,8 +133,7 @@ impl<S: Store> Reader<S> {
         let reached = async {
             loop {
                 let stepped = self.driver.stepped.notified();
-                self.driver.shown()?;
-                if self.driver.node(|node| node.has_reached(token))?
+                if self.driver.has_reached(token)?
                     && let Some(merged) = self.token().merge(token)
                 {
                     // Only now: the writes that took the node this far may have forked the history.
@@ -174,16 +174,12 @@ impl<S: Store> Reader<S> {
 
     /// One page of the persisted entries beyond `after`. It does not wait for more.
     pub async fn read(&self, after: Position) -> Result<Batch> {
-        self.check_issued(after).await?;
-        let fetched = self.fetch(after, self.driver.shown()?, true).await?;
-        Ok(fetched.unwrap_or_else(|| self.batch(after, Vec::new(), after, Vec::new())))
+        self.page(after).await.and_then(|batch| self.tell(&mut None, &batch).map(|()| batch))
     }
 
     /// Like [`read`](Self::read), but waits until the stream is persisted beyond `after`.
     pub async fn next_batch(&self, after: Position) -> Result<Batch> {
-        self.check_issued(after).await?;
-        self.wait_beyond(after).await?;
-        self.read(after).await
+        self.next_page(after).await.and_then(|batch| self.tell(&mut None, &batch).map(|()| batch))
     }
 
     /// The entries beyond `after`, now and as they are persisted. It never ends.
@@ -201,9 +197,8 @@ impl<S: Store> Reader<S> {
     /// back as its next `since` gets every entry once, but across calls not in ID order. The rows of an adopted
     /// table and the events of rooms name no writer, so only a token's `upto` covers them.
     pub fn entries_between(&self, since: &Token, until: &Token) -> Result<Entries> {
-        self.driver.shown()?;
-        self.driver.node(|node| node.has_reached(since))?;
-        if !self.driver.node(|node| node.has_reached(until))? {
+        self.driver.has_reached(since)?;
+        if !self.driver.has_reached(until)? {
             return Err(Error::Invalid(format!("this node has not reached {until}; wait for it first")));
         }
         let shared = Arc::new((self.clone(), since.clone(), until.clone(), Mutex::new(None)));
@@ -219,7 +214,7 @@ impl<S: Store> Reader<S> {
                 let Some(mut batch) = this.fetch(after, until.latest(), false).await? else {
                     return Ok(None);
                 };
-                Told::tell_once(&mut *told.lock().await, after, &batch.removals)?;
+                this.tell(&mut *told.lock().await, &batch)?;
                 let covered_by = |token: &Token, entry: &Entry| token.covers(entry.incarnation, entry.id);
                 batch.entries.retain(|entry| covered_by(until, entry) && !covered_by(since, entry));
                 Ok(Some(batch))
@@ -248,6 +243,23 @@ impl<S: Store> Reader<S> {
             scan.check_issued(self.driver.store.sequence(&self.driver.stream).await?)?;
         }
         Ok(())
+    }
+
+    /// [`read`](Self::read), for a caller that checks the removals itself.
+    pub(crate) async fn page(&self, after: Position) -> Result<Batch> {
+        self.check_issued(after).await?;
+        let fetched = self.fetch(after, self.driver.shown()?, true).await?;
+        Ok(fetched.unwrap_or_else(|| self.batch(after, Vec::new(), after, Vec::new())))
+    }
+
+    pub(crate) async fn next_page(&self, after: Position) -> Result<Batch> {
+        self.check_issued(after).await?;
+        self.wait_beyond(after).await?;
+        self.page(after).await
+    }
+
+    pub(crate) fn tell(&self, told: &mut Option<Told>, batch: &Batch) -> Result<()> {
+        self.driver.removals.check(told, [batch.after, batch.position], &batch.removals)
     }
 
     /// Waits out a failure of the store.

@@ -52,7 +52,7 @@ impl Knowledge {
         self.0.lock().guard.look()
     }
 
-    /// and this with what the answer says is wrong with the table.
+    /// and this with what the answer says is wrong with the table. An empty text means that its guard is being changed.
     pub fn report(&self, look: Look, fault: Option<String>) {
         let mut state = self.0.lock();
         state.guard.report(look, fault.is_none());
@@ -63,7 +63,12 @@ impl Knowledge {
 
     pub fn fault(&self) -> Option<Error> {
         let state = self.0.lock();
-        let unguarded = || state.guard.is_down().then(|| Error::Unsuitable(state.fault.clone()));
+        let unguarded = || {
+            state.guard.is_down().then(|| match state.fault.as_str() {
+                "" => Error::Unavailable("a transaction is changing the guard of the stream's table".into()),
+                fault => Error::Unsuitable(fault.to_owned()),
+            })
+        };
         state.refusal.clone().map(Error::from).or_else(unguarded)
     }
 }

@@ -122,8 +122,8 @@ pub trait Store: Send + Sync + 'static {
         Some(announcement)
     }
 
-    /// Why readers must not go on for now, as far as the store's answers have shown. Nodes ask at each step, so it
-    /// must not block.
+    /// Why readers must not go on for now, as far as the store's answers have shown. They wait out one that does
+    /// not [last](Error::is_lasting). Nodes ask at each step, so it must not block.
     fn fault(&self, _stream: &Name) -> Option<Error> {
         None
     }

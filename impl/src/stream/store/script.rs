@@ -18,6 +18,7 @@ use plimsoll_spec::stream::{Direction, Grant, IdSet, Node, Position, Ticket};
 
 use super::{CursorStore, Oldest};
 use crate::stream::node::driver::Driver;
+use crate::stream::read::tellings::Tellings;
 use crate::stream::write::limits::id_count;
 use crate::stream::write::membership::Membership;
 use crate::stream::write::pending::Pending;
@@ -110,6 +111,7 @@ pub(crate) trait Scripts: Send + Sync {
     fn survey(&self) -> BoxFuture<'_, Result<(Position, Oldest)>>;
     /// Where the cursors stand that have a live holder.
     fn held_cursors(&self) -> BoxFuture<'_, Result<Vec<Position>>>;
+    fn tellings(&self) -> &Tellings;
     fn key_lifetime(&self) -> std::time::Duration;
     fn close(&self) -> BoxFuture<'_, Result<()>>;
 }
@@ -196,6 +198,10 @@ impl<S: Scripted> Scripts for Arc<Membership<S>> {
             }
             Ok(held)
         })
+    }
+
+    fn tellings(&self) -> &Tellings {
+        &self.driver().removals
     }
 
     fn key_lifetime(&self) -> std::time::Duration {

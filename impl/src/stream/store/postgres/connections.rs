@@ -9,6 +9,7 @@ use std::time::Duration;
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleError, RecycleResult};
 use futures_util::future::{join_all, maybe_done};
 use futures_util::{FutureExt, TryStreamExt};
+use plimsoll_spec::stream::Mark;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 use tokio_postgres::Row;
@@ -67,6 +68,13 @@ struct Connection {
     must_set_isolation: bool,
 }
 
+struct Answer {
+    /// Of each statement.
+    rows: Vec<Vec<Row>>,
+    /// What `flushed_mark` gave after their commit.
+    flushed: Option<Mark>,
+}
+
 impl Connections {
     pub fn new(address: Address, schema: Schema, for_data: usize, timeout: Duration) -> Result<Self> {
         let server = Arc::new(Server { address, schema });
@@ -101,23 +109,36 @@ impl Connections {
         lane: Lane,
         statements: [Statement; N],
     ) -> Result<[Vec<Row>; N]> {
-        let mut rows = self.exchange(lane, Frame::Loose, statements.into()).await??.into_iter();
+        let mut rows = self.exchange(lane, Frame::Loose, statements.into()).await??.rows.into_iter();
         Ok(std::array::from_fn(|_| rows.next().unwrap_or_default()))
     }
 
-    /// For a write of a user's, which must not be called failed if it has run.
-    pub async fn write(&self, statement: Statement) -> Result<Row> {
-        only(self.transact(Frame::Loose, vec![statement]).await?.pop().unwrap_or_default())
+    /// For a write of a user's, which must not be called failed if it has run. The mark lies beyond its commit, unless that has
+    /// waited for a synchronous standby.
+    pub async fn write(&self, frame: Frame, statements: Vec<Statement>) -> Result<(Vec<Vec<Row>>, Mark)> {
+        let Answer { rows, flushed } =
+            self.exchange(Lane::Data, frame, statements).await?.map_err(Error::in_doubt)?;
+        let mark = match flushed {
+            Some(mark) => Ok(mark),
+            None => self
+                .one(Lane::Data, statement!("SELECT plimsoll.sure_mark()"))
+                .await
+                .and_then(|row| row.column(0)),
+        };
+        Ok((rows, mark.map_err(Error::in_doubt)?))
     }
 
-    /// Like [`write`](Self::write), for any number of statements.
-    pub async fn transact(&self, frame: Frame, statements: Vec<Statement>) -> Result<Vec<Vec<Row>>> {
-        let answer = self.exchange(Lane::Data, frame, statements).await?;
-        #[cfg(feature = "room")]
-        if matches!(frame, Frame::Snapshot) {
-            return answer;
-        }
-        answer.map_err(Error::in_doubt)
+    /// Like [`write`](Self::write), for one statement that answers with one row.
+    pub async fn write_one(&self, statement: Statement) -> Result<(Row, Mark)> {
+        let (mut rows, mark) = self.write(Frame::Loose, vec![statement]).await?;
+        Ok((only(rows.pop().unwrap_or_default())?, mark))
+    }
+
+    /// Runs statements on one snapshot.
+    #[cfg(feature = "room")]
+    pub async fn read(&self, statements: Vec<Statement>) -> Result<(Vec<Vec<Row>>, Mark)> {
+        let Answer { rows, flushed } = self.exchange(Lane::Data, Frame::Snapshot, statements).await??;
+        Ok((rows, flushed.unwrap_or(Mark::new(0))))
     }
 
     pub fn patience(&self, lane: Lane) -> Duration {
@@ -125,12 +146,7 @@ impl Connections {
     }
 
     /// The inner error means that the statements were sent to a server that cannot be believed.
-    async fn exchange(
-        &self,
-        lane: Lane,
-        frame: Frame,
-        statements: Vec<Statement>,
-    ) -> Result<Result<Vec<Vec<Row>>>> {
+    async fn exchange(&self, lane: Lane, frame: Frame, statements: Vec<Statement>) -> Result<Result<Answer>> {
         let patience = self.patience(lane);
         let deadline = Instant::now() + patience.min(Duration::from_secs(u32::MAX.into()));
         let late = move || format!("no answer within {patience:?}");
@@ -163,7 +179,7 @@ impl Server {
         frame: Frame,
         statements: Vec<Statement>,
         longest_pause: Duration,
-    ) -> Result<Result<Vec<Vec<Row>>>> {
+    ) -> Result<Result<Answer>> {
         let count = statements.len();
         let limit = "SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)";
         let begin = match frame {
@@ -204,7 +220,8 @@ impl Server {
             asked.iter_mut().filter_map(|answer| answer.as_mut().take_output()).collect();
 
         let looked = answers.pop().unwrap_or(Ok(Vec::new())).map_err(Error::from).and_then(only);
-        let checked = looked.and_then(|row| schema::is_behind(row.column(0)?, row.nullable(1)?));
+        let checked =
+            looked.and_then(|row| schema::is_behind(row.column(0)?, row.nullable(1)?).and(row.nullable(2)));
         let rows = match answers.into_iter().collect::<Result<Vec<_>, _>>() {
             Ok(rows) => rows.into_iter().skip(if wraps { 2 } else { 0 }).take(count).collect(),
             // A newer schema explains the failure better than the statement's own error can.
@@ -213,7 +230,7 @@ impl Server {
                 return newer.map(Err).ok_or_else(|| error.into());
             }
         };
-        Ok(checked.map(|_| rows))
+        Ok(checked.map(|flushed| Answer { rows, flushed }))
     }
 }
 

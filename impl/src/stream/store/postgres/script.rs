@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_spec::Name;
-use plimsoll_spec::stream::{Grant, Memory, Ticket};
+use plimsoll_spec::stream::{Grant, Mark, Memory, Ticket};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
@@ -25,11 +25,10 @@ impl Scripted for Postgres {
     async fn read_script(&self, stream: &Name, script: Vec<Statement>) -> Result<Answers> {
         let (stream, script) = (&*self.stream(stream).await?, &script);
         let read = |memory: Memory| async move {
-            let first = "SELECT coalesce((SELECT max(id) FROM plimsoll.room_events WHERE stream = $1), 0),
-                                plimsoll.flushed_mark(), plimsoll.in_berth($1, $2)";
+            let first = "SELECT coalesce((SELECT max(id) FROM plimsoll.room_events WHERE stream = $1), 0), plimsoll.in_berth($1, $2)";
             let first = statement!(first, stream.key, memory.berth());
-            let (told, answers) = self.run_script(Frame::Snapshot, first, script, "").await?;
-            stream.believe(memory.berth(), news_of(told.column(0)?, told.column(1)?)).map(|()| answers)
+            let (told, answers, flushed) = self.run_script(Frame::Snapshot, first, script, "").await?;
+            stream.believe(memory.berth(), news_of(told.column(0)?, flushed)).map(|()| answers)
         };
         stream.ask(&self.0.connections, Use::Read, read).await
     }
@@ -57,11 +56,13 @@ impl Scripted for Postgres {
             statement::Value::from(attempt).literal()
         ));
         let append = |memory: Memory| async move {
-            let take = "SELECT *, plimsoll.mark(), plimsoll.fault($1) FROM plimsoll.take_for_script($1, $2, $3, $4, $5::integer)";
-            let (take, look) =
-                (statement!(take, key, memory.berth(), incarnation, attempt, count), stream.knowledge.look());
-            let (taken, answers) = self.run_script(Frame::Script, take, script, ids).await?;
-            Ok((stream.granted(memory.berth(), look, &taken)?, answers))
+            let take = "SELECT *, plimsoll.mark(), plimsoll.fault($1) FROM plimsoll.take_for_script($1, $2, $3, $4, $5, $6::integer)";
+            let (take, look) = (
+                statement!(take, key, memory.berth(), incarnation, attempt, memory.told().seen, count),
+                stream.knowledge.look(),
+            );
+            let (taken, answers, flushed) = self.run_script(Frame::Script, take, script, ids).await?;
+            Ok((stream.granted(memory.berth(), look, &taken, flushed)?, answers))
         };
         stream.ask(&self.0.connections, Use::Write, append).await
     }
@@ -75,11 +76,16 @@ impl Postgres {
         first: statement::Statement,
         script: &[Statement],
         ids: &str,
-    ) -> Result<(tokio_postgres::Row, Answers)> {
+    ) -> Result<(tokio_postgres::Row, Answers, Mark)> {
         let statements =
             [first].into_iter().chain(script.iter().map(|statement| self.translate(statement, ids)));
-        let mut rows = self.0.connections.transact(frame, statements.collect()).await.map_err(explain)?;
-        Ok((only(rows.remove(0))?, answers(rows)?))
+        let (connections, statements) = (&self.0.connections, statements.collect());
+        let (mut rows, flushed) = match frame {
+            Frame::Snapshot => connections.read(statements).await,
+            _ => connections.write(frame, statements).await,
+        }
+        .map_err(explain)?;
+        Ok((only(rows.remove(0))?, answers(rows)?, flushed))
     }
 
     fn translate(&self, from: &Statement, ids: &str) -> statement::Statement {

@@ -43,8 +43,9 @@ impl Writes {
                 memory.told().seen,
                 count
             );
-            let look = stream.knowledge.look();
-            stream.granted(memory.berth(), look, &self.connections.one(Lane::Data, reserve).await?)
+            let (look, (row, flushed)) =
+                (stream.knowledge.look(), self.connections.write_one(reserve).await?);
+            stream.granted(memory.berth(), look, &row, flushed)
         };
         stream.ask(&self.connections, Use::Write, reserve).await
     }
@@ -72,12 +73,13 @@ impl Writes {
                 self.connections.patience(Lane::Data)
             );
             async move {
-                let (look, row) = (stream.knowledge.look(), self.connections.write(append).await?);
+                let (look, (row, flushed)) =
+                    (stream.knowledge.look(), self.connections.write_one(append).await?);
                 let Some(incarnation) = row.nullable(4)? else {
-                    return stream.granted(memory.berth(), look, &row).map(Appended::Now);
+                    return stream.granted(memory.berth(), look, &row, flushed).map(Appended::Now);
                 };
                 let ids: IdSet = row.column(0)?;
-                stream.believe(memory.berth(), news_of(last_of(&ids), row.column(2)?))?;
+                stream.believe(memory.berth(), news_of(last_of(&ids), flushed.max(row.column(2)?)))?;
                 Ok(Appended::Before { incarnation, ids, digest: row.column(5)? })
             }
         };
@@ -91,7 +93,9 @@ impl Writes {
             let row = self.settling.call((stream.key, memory.berth(), ticket)).await?;
             Ok(match row.column::<String>(4)?.as_str() {
                 "elsewhere" => return Err(Elsewhere.into()),
-                "committed" => Some(Outcome::Committed(stream.granted(memory.berth(), look, &row)?)),
+                "committed" => {
+                    Some(Outcome::Committed(stream.granted(memory.berth(), look, &row, Mark::new(0))?))
+                }
                 "aborted" => Some(Outcome::Aborted),
                 "forgotten" => Some(Outcome::Forgotten),
                 _ => None,
@@ -109,9 +113,9 @@ impl Writes {
 
 impl Stream {
     /// Takes in a row that begins with IDs, an epoch, a mark and the fault of the stream's table.
-    pub fn granted(&self, berth: Berth, look: Look, row: &Row) -> Result<Grant> {
+    pub fn granted(&self, berth: Berth, look: Look, row: &Row, flushed: Mark) -> Result<Grant> {
         let grant = Grant::new(row.nullable(0)?.ok_or(Error::Evicted)?, row.column(1)?);
-        let news = News { mark: row.column::<Mark>(2)?, seen: last_of(&grant.ids), epoch: grant.epoch };
+        let news = News { mark: flushed.max(row.column(2)?), seen: last_of(&grant.ids), epoch: grant.epoch };
         // The write has run, so even a refusal must not pass for its failure.
         self.believe(berth, news).map_err(|error| if error.is_final() { error.in_doubt() } else { error })?;
         self.knowledge.report(look, row.nullable(3)?);

@@ -93,10 +93,12 @@ END $$;
 
 -- Sent behind each of the library's statements, so that no answer of a standby or of an unknown schema is believed.
 -- Every release calls it, so its columns never change.
-CREATE OR REPLACE FUNCTION plimsoll.server_state(OUT version bigint, OUT usable_back bigint) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plimsoll.server_state(OUT version bigint, OUT usable_back bigint, OUT flushed bigint)
+LANGUAGE plpgsql AS $$
 BEGIN
     IF pg_is_in_recovery() THEN
         RAISE read_only_sql_transaction;
     END IF;
     SELECT v.version, v.usable_back INTO version, usable_back FROM plimsoll.version v;
+    flushed := plimsoll.flushed_mark();
 END $$;

@@ -1,23 +1,33 @@
 -- The guard of an adopted table: putting it up, and looking whether it stands.
 
--- The table, or one of its partitions, if it lacks the guard. This reads only catalogs, and so waits for no lock.
-CREATE OR REPLACE FUNCTION plimsoll.unguarded(source regclass) RETURNS regclass LANGUAGE plpgsql STABLE AS $$
+-- The triggers of a table and of each of its partitions. This reads only catalogs, and so waits for no lock.
+CREATE OR REPLACE FUNCTION plimsoll.guards_of(source regclass) RETURNS TABLE (part regclass, stands boolean, changers xid[])
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE tree (part) AS (
+        SELECT source::oid
+        UNION ALL SELECT inhrelid FROM tree, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = part OFFSET 0) i)
+    SELECT part, stands, changers FROM tree, LATERAL (
+        SELECT count(*) = 2 AS stands, array_agg(xmax) FILTER (WHERE xmax <> 0) AS changers FROM pg_trigger
+        WHERE tgrelid = part AND tgenabled IN ('O', 'A') AND tgname IN ('plimsoll_guard_insert', 'plimsoll_guard_update')) t
+$$;
+
+-- Whether the transaction that has replaced a visible row may commit, or has since the snapshot was taken.
+CREATE OR REPLACE FUNCTION plimsoll.is_under_way(changer xid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    oldest bigint := pg_snapshot_xmin(pg_current_snapshot())::text;
+    ahead bigint := (changer::text::bigint - oldest) & 4294967295;
 BEGIN
-    RETURN (
-        WITH RECURSIVE tree (part) AS (
-            SELECT source::oid UNION ALL SELECT inhrelid FROM tree, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = part OFFSET 0) i)
-        SELECT part FROM tree
-        WHERE (SELECT count(*) FROM pg_trigger WHERE tgrelid = part AND tgenabled IN ('O', 'A')
-                                                 AND tgname IN ('plimsoll_guard_insert', 'plimsoll_guard_update')) < 2
-        LIMIT 1);
+    RETURN CASE WHEN ahead < 2147483648 THEN pg_xact_status((oldest + ahead)::text::xid8) <> 'aborted' ELSE false END;
 END $$;
 
 -- Why readers must not go on with a stream's table, if there is a reason. Every answer that tells of IDs asks this.
+-- The text is empty if they need only wait: a transaction may disable the guard, insert and enable it again, and no snapshot
+-- ever shows it down.
 CREATE OR REPLACE FUNCTION plimsoll.fault_of(s plimsoll.streams) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     named regclass;
     is_there boolean;
-    open regclass;
+    guard record;
 BEGIN
     IF s.source IS NULL THEN
         RETURN NULL;
@@ -33,9 +43,16 @@ BEGIN
             'reader gets; swap them back, or adopt %2$s again to stay with it, or run SELECT plimsoll.drop_stream(%1$L) '
             'and adopt %3$s', s.name, s.source, named);
     ELSIF s.guarded THEN
-        open := plimsoll.unguarded(s.source);
+        FOR guard IN SELECT * FROM plimsoll.guards_of(s.source) WHERE NOT stands OR changers IS NOT NULL LOOP
+            IF NOT guard.stands THEN
+                RETURN format('the guard of table %s was dropped or disabled, so readers could miss rows; '
+                    'adopt the table again', guard.part);
+            ELSIF EXISTS (SELECT FROM unnest(guard.changers) changer WHERE plimsoll.is_under_way(changer)) THEN
+                RETURN '';
+            END IF;
+        END LOOP;
     END IF;
-    RETURN 'the guard of table ' || open || ' was dropped or disabled, so readers could miss rows; adopt the table again';
+    RETURN NULL;
 END $$;
 
 CREATE OR REPLACE FUNCTION plimsoll.fault(key_ bigint) RETURNS text LANGUAGE plpgsql AS $$
@@ -60,7 +77,7 @@ DECLARE
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended(name_, 'plimsoll.streams'::regclass::bigint));
     SELECT * INTO s FROM plimsoll.streams WHERE name = name_;
-    IF s.guarded AND plimsoll.unguarded(s.source) IS NULL THEN
+    IF s.guarded AND (SELECT bool_and(stands) FROM plimsoll.guards_of(s.source)) THEN
         RETURN;
     END IF;
     -- A trigger's condition is parsed anew for each statement, so it has only the short test that passes the first

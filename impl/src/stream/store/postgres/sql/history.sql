@@ -22,16 +22,33 @@ BEGIN
     RETURN key_;
 END $$;
 
--- For a transaction that writes. Its commit lies beyond this place in the WAL, and waits for a synchronous standby.
+-- For a transaction that writes. This place in the WAL lies beyond every earlier commit, and before its own. A synchronous
+-- standby has it once that commit has returned.
 CREATE OR REPLACE FUNCTION plimsoll.mark() RETURNS bigint LANGUAGE sql AS
 $$ SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint $$;
 
--- For one that only reads. A synchronous standby may lack what is flushed here and not acknowledged, and a flush that
--- ends at a page may end inside a record, which a crash cuts off. Then only the IDs that were read can speak.
-CREATE OR REPLACE FUNCTION plimsoll.flushed_mark() RETURNS bigint LANGUAGE sql AS $$
-    SELECT CASE WHEN current_setting('synchronous_standby_names') = '' AND flushed % 1024 <> 0 THEN flushed ELSE 0 END
-    FROM (SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint AS flushed) wal
-$$;
+-- A place beyond every commit that has ended, without writing. It is 0 with a synchronous standby, which may lack what is
+-- flushed here and not acknowledged. It is null if the flush ends at a page, and so perhaps inside a record that a crash cuts off.
+CREATE OR REPLACE FUNCTION plimsoll.flushed_mark() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    flushed bigint := pg_current_wal_flush_lsn() - '0/0';
+BEGIN
+    RETURN CASE WHEN current_setting('synchronous_standby_names') <> '' THEN 0
+                WHEN flushed % current_setting('wal_block_size')::integer <> 0 THEN flushed END;
+END $$;
+
+-- A place beyond every commit that has ended, which writes if it must. A commit whose backend was ended while it waited for the
+-- standby is visible, and may not have got there; this one's commit waits for that too.
+CREATE OR REPLACE FUNCTION plimsoll.sure_mark() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    flushed bigint := plimsoll.flushed_mark();
+BEGIN
+    IF flushed > 0 THEN
+        RETURN flushed;
+    END IF;
+    PERFORM plimsoll.flush();
+    RETURN plimsoll.mark();
+END $$;
 
 CREATE OR REPLACE FUNCTION plimsoll.timeline() RETURNS bigint LANGUAGE sql AS
 $$ SELECT ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::bigint $$;
@@ -64,8 +81,9 @@ BEGIN
             'mark', (greatest(p.lsn, '0/0', CASE
                 WHEN b.origin IS DISTINCT FROM plimsoll.origin(b.xmin) THEN NULL
                 WHEN b.run = pg_postmaster_start_time() THEN pg_current_wal_insert_lsn()
-                WHEN pg_last_wal_replay_lsn() IS NOT NULL THEN pg_last_wal_replay_lsn()
-                WHEN plimsoll.timeline() <= b.timeline THEN pg_current_wal_insert_lsn()
+                WHEN plimsoll.timeline() <= b.timeline THEN coalesce(pg_last_wal_replay_lsn(), pg_current_wal_insert_lsn())
+                -- Only the run that was promoted knows where that was. A later recovery ends on the new timeline.
+                WHEN plimsoll.timeline() = b.timeline + 1 AND pg_last_wal_receive_lsn() IS NOT NULL THEN pg_last_wal_replay_lsn()
             END) - '0/0')::bigint)
         FROM plimsoll.streams s JOIN plimsoll.rosters USING (key) JOIN plimsoll.progress p ON p.stream = key
         JOIN plimsoll.branches b ON (b.stream, b.branch) = (key, s.branch) WHERE key = key_);

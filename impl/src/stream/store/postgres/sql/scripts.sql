@@ -14,10 +14,11 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION plimsoll.take_for_script(
-    key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, OUT ids bigint[], OUT epoch bigint
+    key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, floor_ bigint, count_ integer,
+    OUT ids bigint[], OUT epoch bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    taken record := plimsoll.take('commit', key_, berth_, incarnation_, attempt_, 0, count_, NULL, NULL);
+    taken record := plimsoll.take('commit', key_, berth_, incarnation_, attempt_, floor_, count_, NULL, NULL);
 BEGIN
     ids := taken.ids;
     epoch := taken.epoch;

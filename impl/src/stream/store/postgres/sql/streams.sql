@@ -64,7 +64,8 @@ BEGIN
         PERFORM plimsoll.require_ordered(s.sequence, s.sign);
         PERFORM plimsoll.require_beyond(s.sequence, s.sign, plimsoll.reach(s.key) * s.sign, 'its stream');
     END IF;
-    RETURN fault;
+    RETURN CASE fault WHEN '' THEN format('a transaction is changing the guard of table %s; readers wait until it has ended',
+                                          s.source) ELSE fault END;
 EXCEPTION
     WHEN SQLSTATE 'PL001' THEN RETURN SQLERRM;
     WHEN insufficient_privilege OR lock_not_available THEN RETURN NULL;
@@ -110,7 +111,7 @@ BEGIN
         RETURN;
     END IF;
     PERFORM plimsoll.require_sound(s);
-    PERFORM plimsoll.refuse('PL001', fault) FROM plimsoll.fault_of(s) fault WHERE fault IS NOT NULL;
+    PERFORM plimsoll.refuse('PL001', fault) FROM plimsoll.fault_of(s) fault WHERE fault <> '';
 END $$;
 
 -- Makes a stream of a user's table, unless it is that already. `members` holds readers back until the guard stands.
@@ -160,7 +161,7 @@ BEGIN
         PERFORM plimsoll.refuse('PL001', format('%s belongs to stream %L, and neither stream would know the '
             'other''s open IDs; use that stream, or give this one a table and a sequence of its own',
             CASE WHEN other.source = s.source THEN 'table ' || s.source ELSE 'sequence ' || s.sequence END, other.name));
-    ELSIF other.source <> s.source AND plimsoll.fault_of(other) IS NOT NULL THEN
+    ELSIF other.source <> s.source AND plimsoll.fault_of(other) <> '' THEN
         PERFORM plimsoll.refuse('PL001', plimsoll.fault_of(other));
     ELSIF (other.source, other.id_column, other.sequence)
           IS DISTINCT FROM (s.source, s.id_column, coalesce(s.sequence, other.sequence)) THEN

@@ -197,8 +197,6 @@ LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     t record;
     looked_at bigint;
-    -- A commit whose backend was ended while it waited for the standby is visible, and may not have got there.
-    must_write boolean := current_setting('synchronous_standby_names') <> '';
 BEGIN
     FOR t IN
         SELECT asked.*, s.epoch, plimsoll.berth(branch, place) = berth AS is_in_berth,
@@ -230,14 +228,10 @@ BEGIN
                 INSERT INTO plimsoll.writes VALUES (t.key, t.incarnation, t.attempt, NULL) ON CONFLICT DO NOTHING;
             END IF;
         END IF;
-        IF must_write AND outcome = 'committed' THEN
-            PERFORM plimsoll.flush();
-            must_write := false;
-        END IF;
         -- Both must be read after the snapshot that shows the commit.
         IF outcome = 'committed' AND looked_at IS DISTINCT FROM t.key THEN
             looked_at := t.key;
-            mark := CASE WHEN current_setting('synchronous_standby_names') = '' THEN plimsoll.flushed_mark() ELSE plimsoll.mark() END;
+            mark := plimsoll.sure_mark();
             fault := plimsoll.fault(t.key);
         END IF;
         RETURN NEXT;

@@ -158,7 +158,7 @@ impl<'a> StreamRow<'a> {
         if has_moved && must_fork {
             self.fork(&before)?;
         }
-        self.mark = Mark::new(self.mark.get() + u64::from(has_moved));
+        self.mark = Mark::new(self.mark.get().saturating_add(has_moved.into()));
         self.execute(
             "UPDATE plimsoll_streams
              SET history = ?, trimmed = ?, epoch = ?, sequence = ?, upto = ?, finished = ?, branch = ?, mark = ? WHERE key = ?",

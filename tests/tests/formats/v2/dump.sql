@@ -1,0 +1,2746 @@
+--
+-- PostgreSQL database dump
+--
+
+
+-- Dumped from database version 14.23
+-- Dumped by pg_dump version 14.23
+
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+
+--
+-- Name: plimsoll; Type: SCHEMA; Schema: -; Owner: -
+--
+
+CREATE SCHEMA plimsoll;
+
+
+--
+-- Name: add_member(bigint, jsonb); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.add_member(key_ bigint, member jsonb) RETURNS void
+    LANGUAGE sql
+    AS $$
+    INSERT INTO "plimsoll".writers (stream, incarnation, name) VALUES (key_, (member->'incarnation')::bigint, member->>'name');
+    INSERT INTO "plimsoll".leases VALUES (key_, (member->'incarnation')::bigint, member->>'name', (member->'max')::bigint,
+        (member->'renewed')::bigint, (member->'length')::bigint, member->>'signer');
+$$;
+
+
+--
+-- Name: adopt(text, bigint, bigint, jsonb, text, text, text, text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.adopt(name_ text, history_ bigint, epoch_ bigint, members jsonb, table_ text, id_column_ text, time_column_ text, sequence_ text) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    s "plimsoll".streams;
+    other "plimsoll".streams;
+    id pg_attribute;
+    problem text;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended(name_, '"plimsoll".streams'::regclass::bigint));
+    SELECT name_, history_, to_regclass(sequence_), epoch_, to_regclass(table_), id_column_, time_column_
+    INTO s.name, s.history, s.sequence, s.epoch, s.source, s.id_column, s.time_column;
+    SELECT nspname, relname INTO s.source_schema, s.source_name
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = s.source;
+    SELECT * INTO id FROM pg_attribute WHERE attrelid = s.source AND attname = id_column_ AND NOT attisdropped;
+    problem := CASE
+        WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = s.source AND relkind IN ('r', 'p'))
+            THEN format('there is no table %L; a view will not do', table_)
+        WHEN id IS NULL THEN format('table %s has no column %L; name the column that holds its IDs', s.source, id_column_)
+        WHEN id.atttypid NOT IN ('bigint'::regtype, 'integer'::regtype, 'smallint'::regtype)
+            THEN format('column %I of table %s is not an integer', id_column_, s.source)
+        WHEN time_column_ IS NOT NULL AND NOT EXISTS (
+                SELECT FROM pg_attribute WHERE attrelid = s.source AND attname = time_column_
+                   AND atttypid IN ('timestamptz'::regtype, 'timestamp'::regtype, 'date'::regtype))
+            THEN format('table %s has no timestamp column %L', s.source, time_column_)
+        WHEN sequence_ IS NOT NULL AND s.sequence IS NULL THEN format('there is no sequence %L', sequence_)
+    END;
+    IF problem IS NOT NULL THEN
+        PERFORM "plimsoll".refuse('PL001', problem);
+    END IF;
+
+    s.sequence := coalesce(s.sequence, pg_get_serial_sequence(s.source::text, id_column_)::regclass, (
+        SELECT refobjid FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
+        JOIN pg_sequence ON refclassid = 'pg_class'::regclass AND seqrelid = refobjid
+        WHERE adrelid = s.source AND adnum = id.attnum LIMIT 1));
+    s.sign := coalesce((SELECT sign(seqincrement) FROM pg_sequence WHERE seqrelid = s.sequence), 1);
+
+    SELECT * INTO other FROM "plimsoll".streams WHERE name = name_ OR source = s.source OR sequence = s.sequence
+    ORDER BY name <> name_ LIMIT 1;
+    IF NOT FOUND THEN
+        PERFORM "plimsoll".create_stream(s, 0, members);
+    ELSIF other.name <> name_ THEN
+        PERFORM "plimsoll".refuse('PL001', format('%s belongs to stream %L, and neither stream would know the '
+            'other''s open IDs; use that stream, or give this one a table and a sequence of its own',
+            CASE WHEN other.source = s.source THEN 'table ' || s.source ELSE 'sequence ' || s.sequence END, other.name));
+    ELSIF other.source <> s.source AND "plimsoll".fault_of(other) IS NOT NULL THEN
+        PERFORM "plimsoll".refuse('PL001', "plimsoll".fault_of(other));
+    ELSIF (other.source, other.id_column, other.sequence)
+          IS DISTINCT FROM (s.source, s.id_column, coalesce(s.sequence, other.sequence)) THEN
+        PERFORM "plimsoll".refuse('PL001', format('stream %1$L exists, over %2$s; choose another name, '
+            'or delete it and its entries with SELECT "plimsoll".drop_stream(%1$L)', name_,
+            CASE WHEN other.source IS NULL THEN 'the log'
+                 ELSE format('column %I of table %s and sequence %s', other.id_column, other.source, other.sequence) END));
+    ELSE
+        s.time_column := coalesce(time_column_, other.time_column);
+        UPDATE "plimsoll".streams SET (time_column, source_schema, source_name) = (s.time_column, s.source_schema, s.source_name)
+        WHERE key = other.key
+          AND (time_column, source_schema, source_name) IS DISTINCT FROM (s.time_column, s.source_schema, s.source_name);
+    END IF;
+END $_$;
+
+
+--
+-- Name: append(bigint, bigint, bigint, bigint, bigint, bigint[], bytea[], text, text, bytea, bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.append(key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, floor_ bigint, reserved bigint[], entries bytea[], ordering_key text, idempotency_key text, digest_ bytea, lifetime_ms bigint, patience_ms bigint, OUT ids bigint[], OUT epoch bigint, OUT earlier_writer bigint, OUT earlier_digest bytea) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    taken record;
+BEGIN
+    -- A backend that waits for a key does not notice that its client has given up.
+    IF coalesce(ordering_key, idempotency_key) IS NOT NULL THEN
+        PERFORM set_config('lock_timeout', patience_ms::text, true);
+    END IF;
+    IF idempotency_key IS NOT NULL THEN
+        -- Inside the fence, so that evicting a dead holder of the key frees it.
+        PERFORM pg_advisory_xact_lock_shared("plimsoll".in_berth(key_, berth_) # incarnation_);
+        PERFORM pg_advisory_xact_lock(hashtextextended(idempotency_key, key_ # 1));
+        -- An update, so that this commit waits for a standby that the first may not have reached.
+        UPDATE "plimsoll".idempotency_keys k SET digest = digest WHERE stream = key_ AND key = idempotency_key
+        RETURNING k.ids, incarnation, digest INTO ids, earlier_writer, earlier_digest;
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    taken := "plimsoll".take('commit', key_, berth_, incarnation_, attempt_, floor_, cardinality(entries), reserved, ordering_key);
+    ids := taken.ids;
+    epoch := taken.epoch;
+    IF ids IS NULL THEN
+        RETURN;
+    END IF;
+    INSERT INTO "plimsoll".log (stream, id, incarnation, writer, data)
+    SELECT key_, unnest(ids), incarnation_, taken.writer, unnest(entries);
+    IF idempotency_key IS NOT NULL THEN
+        INSERT INTO "plimsoll".idempotency_keys
+        VALUES (key_, idempotency_key, digest_, incarnation_, ids[cardinality(ids)], ids, "plimsoll".now_ms() + lifetime_ms);
+    END IF;
+END $$;
+
+
+--
+-- Name: begin_branch(bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.begin_branch(key_ bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    UPDATE "plimsoll".streams SET branch = DEFAULT, place = "plimsoll".place() WHERE key = key_;
+    INSERT INTO "plimsoll".branches
+    SELECT key, branch, pg_postmaster_start_time(), "plimsoll".timeline(), "plimsoll".origin(pg_current_xact_id()::xid)
+    FROM "plimsoll".streams WHERE key = key_;
+    UPDATE "plimsoll".progress SET lsn = pg_current_wal_insert_lsn() WHERE stream = key_;
+END $$;
+
+
+--
+-- Name: begin_script(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.begin_script() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM set_config('lock_timeout', '200ms', true), set_config('idle_in_transaction_session_timeout', '2s', true),
+            set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+            set_config('jit', 'off', true), set_config('row_security', 'off', true);
+END $$;
+
+
+--
+-- Name: berth(bigint, text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.berth(branch bigint, place text) RETURNS bigint
+    LANGUAGE sql STABLE
+    AS $$
+    SELECT CASE WHEN place = "plimsoll".place() THEN branch
+                ELSE hashtextextended("plimsoll".place(), branch) & 281474976710655 END
+$$;
+
+
+--
+-- Name: change_members(bigint, jsonb); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.change_members(key_ bigint, change jsonb) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    s "plimsoll".streams;
+    gone record;
+    lease_is_same boolean;
+    reach bigint := change->'reach';
+BEGIN
+    PERFORM set_config('lock_timeout', '3s', true);
+    FOR gone IN SELECT * FROM jsonb_to_recordset(change->'removed') AS (incarnation bigint, renewed bigint) LOOP
+        -- An eviction names the lease that ran out, and ends no backend if that was renewed meanwhile.
+        SELECT renewed_ms = coalesce(gone.renewed, renewed_ms) INTO lease_is_same FROM "plimsoll".leases
+        WHERE stream = key_ AND incarnation = gone.incarnation FOR UPDATE;
+        IF lease_is_same IS NOT TRUE THEN
+            RETURN false;
+        END IF;
+        PERFORM "plimsoll".close_fence(key_ # gone.incarnation, CASE WHEN gone.renewed IS NULL THEN 1000 ELSE 0 END);
+    END LOOP;
+
+    PERFORM set_config('lock_timeout', '3s', true);
+    PERFORM FROM "plimsoll".progress WHERE stream = key_ FOR UPDATE;
+    SELECT * INTO s FROM "plimsoll".streams WHERE key = key_;
+    IF s.epoch <> (change->'was_epoch')::bigint THEN
+        RETURN false;
+    END IF;
+    IF s.history <> (change->'history')::bigint THEN
+        reach := greatest(abs(reach), "plimsoll".reach(key_)) * s.sign;
+    END IF;
+    IF "plimsoll".value_of(s.sequence, s.sign)::numeric * s.sign < reach::numeric * s.sign THEN
+        -- For a join, the value that the library read was lost in a crash.
+        IF s.history = (change->'history')::bigint THEN
+            RETURN false;
+        END IF;
+        PERFORM setval(s.sequence, reach);
+    END IF;
+
+    FOR gone IN SELECT * FROM jsonb_to_recordset(change->'removed') AS (incarnation bigint) LOOP
+        DELETE FROM "plimsoll".writers WHERE stream = key_ AND incarnation = gone.incarnation;
+        DELETE FROM "plimsoll".leases WHERE stream = key_ AND incarnation = gone.incarnation;
+        INSERT INTO "plimsoll".departed VALUES (key_, gone.incarnation);
+        DELETE FROM "plimsoll".swept WHERE fence @> (key_ # gone.incarnation);
+    END LOOP;
+    IF change->'added' <> 'null' THEN
+        PERFORM "plimsoll".require_may_end(session_user, role), "plimsoll".require_may_end(role, session_user)
+        FROM (SELECT role FROM "plimsoll".writers WHERE stream = key_ UNION SELECT session_user) roles;
+        PERFORM "plimsoll".add_member(key_, change->'added');
+    END IF;
+    FOR gone IN DELETE FROM "plimsoll".departed WHERE stream = key_ AND at < now() - interval '1 hour' RETURNING * LOOP
+        DELETE FROM "plimsoll".writes WHERE stream = key_ AND incarnation = gone.incarnation;
+        DELETE FROM "plimsoll".reservations WHERE stream = key_ AND incarnation = gone.incarnation;
+    END LOOP;
+    UPDATE "plimsoll".streams SET epoch = (change->'epoch')::bigint, history = (change->'history')::bigint WHERE key = key_;
+    -- Only now, behind the fence, does the sequence's value cover all that a removed writer committed.
+    PERFORM "plimsoll".store_sequence(key_, reach);
+    RETURN true;
+END $$;
+
+
+--
+-- Name: close_fence(bigint, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.close_fence(fence bigint, patience_ms integer) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    holders text[];
+    prepared text;
+BEGIN
+    IF pg_try_advisory_xact_lock(fence) THEN
+        RETURN;
+    END IF;
+    -- Transactions that queue behind this one get in whenever it gives up waiting. So each round ends those that
+    -- have outlasted the last wait, and waits again.
+    FOR round IN 1..5 LOOP
+        SELECT array_agg(virtualtransaction), max("plimsoll".prepared_name(virtualtransaction)) FILTER (WHERE pid IS NULL)
+            INTO holders, prepared FROM "plimsoll".advisory_locks WHERE lock = fence AND shared;
+        IF prepared IS NOT NULL THEN
+            PERFORM "plimsoll".refuse('PL006', format('prepared transaction %1$L holds the fence; '
+                'run COMMIT PREPARED %1$L or ROLLBACK PREPARED %1$L', prepared));
+        END IF;
+        IF patience_ms = 0 OR round > 2 THEN
+            PERFORM "plimsoll".end_backends(fence, holders);
+        END IF;
+        BEGIN
+            PERFORM set_config('lock_timeout', CASE WHEN round = 1 AND patience_ms > 0 THEN patience_ms ELSE 250 END::text, true);
+            PERFORM pg_advisory_xact_lock(fence);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM "plimsoll".end_backends(fence, holders);
+        END;
+    END LOOP;
+    PERFORM "plimsoll".refuse('PL006', 'a backend that holds the fence does not end; `plimsoll status` names it');
+END $_$;
+
+
+SET default_tablespace = '';
+
+SET default_table_access_method = heap;
+
+--
+-- Name: streams; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.streams (
+    key bigint NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    history bigint NOT NULL,
+    sign integer NOT NULL,
+    sequence regclass NOT NULL,
+    epoch bigint NOT NULL,
+    source regclass,
+    id_column text,
+    time_column text,
+    guarded boolean DEFAULT false NOT NULL,
+    branch bigint DEFAULT (hashtextextended((gen_random_uuid())::text, (0)::bigint) & '281474976710655'::bigint) NOT NULL,
+    place text DEFAULT ''::text NOT NULL,
+    source_schema text,
+    source_name text,
+    CONSTRAINT streams_sign_check CHECK ((sign = ANY (ARRAY[1, '-1'::integer])))
+);
+
+
+--
+-- Name: create_stream(plimsoll.streams, bigint, jsonb); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.create_stream(s plimsoll.streams, seen bigint, members jsonb) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    start bigint;
+BEGIN
+    s.key := hashtextextended(gen_random_uuid()::text, 0) & 9223372036854775807;
+    s.guarded := false;
+    s.branch := 0;
+    s.place := '';
+    IF s.sequence IS NULL THEN
+        EXECUTE format('SELECT greatest(max(id), 1) + 1 FROM %s', "plimsoll".rows_of(s)) INTO start;
+        EXECUTE format('CREATE SEQUENCE "plimsoll".ids_%s INCREMENT %s START %s', to_hex(s.key), s.sign, start * s.sign);
+        s.sequence := '"plimsoll".ids_' || to_hex(s.key);
+        -- Only those who may use the schema can reach it, and a value that they burn is just a gap.
+        EXECUTE format('GRANT SELECT, USAGE ON SEQUENCE %s TO PUBLIC', s.sequence);
+    END IF;
+    PERFORM "plimsoll".require_sound(s);
+    INSERT INTO "plimsoll".streams SELECT s.*;
+    INSERT INTO "plimsoll".progress VALUES (s.key, seen);
+    PERFORM "plimsoll".begin_branch(s.key);
+    PERFORM "plimsoll".add_member(s.key, member) FROM jsonb_array_elements(members) member;
+END $$;
+
+
+--
+-- Name: deleted(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.deleted(key_ bigint, after bigint, OUT trimmed bigint, OUT removals text) RETURNS record
+    LANGUAGE plpgsql STABLE
+    AS $$
+BEGIN
+    SELECT p.trimmed, (SELECT coalesce(jsonb_agg(jsonb_build_object('number', number, 'last', last_id)), '[]')
+                       FROM "plimsoll".removals WHERE stream = key_ AND last_id > after)
+    INTO trimmed, removals FROM "plimsoll".progress p WHERE stream = key_;
+END $$;
+
+
+--
+-- Name: drop_stream(text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.drop_stream(name_ text) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    s "plimsoll".streams;
+    part text;
+BEGIN
+    PERFORM FROM "plimsoll".progress JOIN "plimsoll".streams ON key = stream WHERE name = name_ FOR UPDATE;
+    DELETE FROM "plimsoll".streams WHERE name = name_ RETURNING * INTO s;
+    IF NOT FOUND THEN
+        PERFORM "plimsoll".refuse('PL002', format('there is no stream %L', name_));
+    ELSIF EXISTS (SELECT FROM "plimsoll".leases WHERE stream = s.key AND lease_ms < 9223372036854775807
+                                                AND abs("plimsoll".now_ms() - renewed_ms) < lease_ms) THEN
+        PERFORM "plimsoll".refuse('PL002', format('stream %L has live writers; stop them first', name_));
+    END IF;
+    DELETE FROM "plimsoll".swept USING "plimsoll".writers WHERE stream = s.key AND fence @> (stream # incarnation);
+    FOREACH part IN ARRAY '{progress, branches, writers, leases, departed, writes, reservations, log, idempotency_keys,
+                            removals, cursors, cursor_leases, parked}'::text[] LOOP
+        EXECUTE format('DELETE FROM "plimsoll".%I WHERE stream = $1', part) USING s.key;
+    END LOOP;
+    EXECUTE format('DROP FUNCTION IF EXISTS "plimsoll".guard_%s CASCADE', to_hex(s.key));
+    IF s.sequence = to_regclass('"plimsoll".ids_' || to_hex(s.key)) THEN
+        EXECUTE format('DROP SEQUENCE %s', s.sequence);
+    END IF;
+END $_$;
+
+
+--
+-- Name: end_backends(bigint, text[]); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.end_backends(fence bigint, transactions text[]) RETURNS void
+    LANGUAGE sql
+    AS $$
+    SELECT count(pg_terminate_backend(pid)) FROM "plimsoll".advisory_locks
+    WHERE lock = fence AND shared AND virtualtransaction = ANY (transactions)
+$$;
+
+
+--
+-- Name: ending(bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.ending(key_ bigint) RETURNS jsonb
+    LANGUAGE plpgsql STABLE
+    AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_build_object(
+            'roster', roster,
+            'last', "plimsoll".reach(key_) * sign,
+            'kept', ARRAY(
+                SELECT ARRAY[lower(ids) * sign, (upper(ids) - 1) * sign] FROM unnest((
+                    SELECT range_agg(int8range(abs(id), abs(id), '[]')) FROM "plimsoll".writes w, unnest(w.ids) id
+                    WHERE w.stream = key_
+                      AND w.reach > (SELECT min(abs(max_token)) FROM "plimsoll".leases l WHERE l.stream = key_))) ids),
+            -- Where the old WAL ended, if that can be told. If not, the roster's last change is known to be here.
+            'mark', (greatest(p.lsn, '0/0', CASE
+                WHEN b.origin IS DISTINCT FROM "plimsoll".origin(b.xmin) THEN NULL
+                WHEN b.run = pg_postmaster_start_time() THEN pg_current_wal_insert_lsn()
+                WHEN pg_last_wal_replay_lsn() IS NOT NULL THEN pg_last_wal_replay_lsn()
+                WHEN "plimsoll".timeline() <= b.timeline THEN pg_current_wal_insert_lsn()
+            END) - '0/0')::bigint)
+        FROM "plimsoll".streams s JOIN "plimsoll".rosters USING (key) JOIN "plimsoll".progress p ON p.stream = key
+        JOIN "plimsoll".branches b ON (b.stream, b.branch) = (key, s.branch) WHERE key = key_);
+END $$;
+
+
+--
+-- Name: fault(bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.fault(key_ bigint) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    RETURN (SELECT "plimsoll".fault_of(s) FROM "plimsoll".streams s WHERE key = key_ AND source IS NOT NULL);
+END $$;
+
+
+--
+-- Name: fault_of(plimsoll.streams); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.fault_of(s plimsoll.streams) RETURNS text
+    LANGUAGE plpgsql STABLE
+    AS $_$
+DECLARE
+    named regclass;
+    is_there boolean;
+    open regclass;
+BEGIN
+    IF s.source IS NULL THEN
+        RETURN NULL;
+    END IF;
+    SELECT EXISTS (SELECT FROM pg_class WHERE oid = s.source),
+           (SELECT oid FROM pg_class WHERE relname = s.source_name::name AND relkind IN ('r', 'p')
+               AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = s.source_schema::name))
+    INTO is_there, named;
+    IF NOT is_there THEN
+        RETURN format('the table of stream %1$L was dropped; run SELECT "plimsoll".drop_stream(%1$L)', s.name);
+    ELSIF named <> s.source THEN
+        RETURN format('the table of stream %1$L was swapped: it is now named %2$s, and %3$s is another table, whose rows no '
+            'reader gets; swap them back, or adopt %2$s again to stay with it, or run SELECT "plimsoll".drop_stream(%1$L) '
+            'and adopt %3$s', s.name, s.source, named);
+    ELSIF s.guarded THEN
+        open := "plimsoll".unguarded(s.source);
+    END IF;
+    RETURN 'the guard of table ' || open || ' was dropped or disabled, so readers could miss rows; adopt the table again';
+END $_$;
+
+
+--
+-- Name: flush(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.flush() RETURNS void
+    LANGUAGE sql
+    AS $$
+    INSERT INTO "plimsoll".writes VALUES (0, pg_current_xact_id()::text::bigint, 0, NULL);
+    DELETE FROM "plimsoll".writes WHERE (stream, incarnation) = (0, pg_current_xact_id()::text::bigint);
+$$;
+
+
+--
+-- Name: flushed_mark(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.flushed_mark() RETURNS bigint
+    LANGUAGE sql
+    AS $$
+    SELECT CASE WHEN current_setting('synchronous_standby_names') = '' AND flushed % 1024 <> 0 THEN flushed ELSE 0 END
+    FROM (SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint AS flushed) wal
+$$;
+
+
+--
+-- Name: forget_keys(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.forget_keys(key_ bigint, max_rows bigint) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    trimmed_ bigint := (SELECT trimmed FROM "plimsoll".progress WHERE stream = key_);
+    now_ bigint := "plimsoll".now_ms();
+    deleted bigint;
+BEGIN
+    DELETE FROM "plimsoll".idempotency_keys WHERE stream = key_ AND key = ANY (ARRAY(
+        SELECT key FROM "plimsoll".idempotency_keys
+        WHERE stream = key_ AND last_id BETWEEN least(trimmed_, 0) AND greatest(trimmed_, 0) AND expires_ms <= now_
+        LIMIT max_rows FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+    RETURN deleted;
+END $$;
+
+
+--
+-- Name: forget_writes(bigint, bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.forget_writes(key_ bigint, incarnation_ bigint, before bigint) RETURNS void
+    LANGUAGE sql
+    AS $$
+    DELETE FROM "plimsoll".writes WHERE stream = key_ AND incarnation = incarnation_ AND attempt < before
+        AND (reach < (SELECT max(reach) FROM "plimsoll".writes WHERE stream = key_)) IS NOT FALSE;
+    DELETE FROM "plimsoll".reservations WHERE stream = key_ AND incarnation = incarnation_ AND attempt < before
+        AND (reach < (SELECT max(reach) FROM "plimsoll".reservations WHERE stream = key_)) IS NOT FALSE;
+    DELETE FROM "plimsoll".swept WHERE fence @> (key_ # incarnation_);
+    INSERT INTO "plimsoll".swept VALUES (int8range(key_ # incarnation_, key_ # incarnation_, '[]'), int8range(0, before));
+$$;
+
+
+--
+-- Name: fork(bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.fork(key_ bigint) RETURNS void
+    LANGUAGE plpgsql
+    SET lock_timeout TO '3s'
+    AS $$
+BEGIN
+    PERFORM FROM "plimsoll".progress WHERE stream = key_ FOR UPDATE;
+    UPDATE "plimsoll".branches b SET ending = "plimsoll".ending(key_) FROM "plimsoll".streams s
+    WHERE key = key_ AND (b.stream, b.branch) = (key, s.branch) AND place <> "plimsoll".place();
+    IF FOUND THEN
+        PERFORM "plimsoll".require_durable_commits(), "plimsoll".begin_branch(key_);
+    END IF;
+END $$;
+
+
+--
+-- Name: guard(text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.guard(name_ text) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    s "plimsoll".streams;
+    check_ text;
+    is_not_last text;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended(name_, '"plimsoll".streams'::regclass::bigint));
+    SELECT * INTO s FROM "plimsoll".streams WHERE name = name_;
+    IF s.guarded AND "plimsoll".unguarded(s.source) IS NULL THEN
+        RETURN;
+    END IF;
+    -- A trigger's condition is parsed anew for each statement, so it has only the short test that passes the first
+    -- ID of the last `take`. The function tests for the others.
+    is_not_last := format($if$current_setting('plimsoll_ids.last', true) IS DISTINCT FROM (NEW.%I::bigint # %s::bigint)::text$if$,
+        s.id_column, quote_literal(s.key));
+    check_ := '"plimsoll".guard_' || to_hex(s.key);
+    EXECUTE format('CREATE OR REPLACE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS %L', check_, format($body$BEGIN
+        IF (NEW.%I::bigint <@ nullif(current_setting(%L, true), '')::int8multirange) IS NOT TRUE THEN
+            PERFORM "plimsoll".reject(TG_RELID, %L);
+        END IF;
+        RETURN NULL;
+    END$body$, s.id_column, 'plimsoll_ids.s' || to_hex(s.key), name_));
+    -- Every other insert queues behind this lock.
+    PERFORM set_config('lock_timeout', '2s', true);
+    EXECUTE format('CREATE OR REPLACE TRIGGER plimsoll_guard_insert AFTER INSERT ON %s FOR EACH ROW '
+        'WHEN (%s) EXECUTE FUNCTION %s()', s.source, is_not_last, check_);
+    EXECUTE format('CREATE OR REPLACE TRIGGER plimsoll_guard_update AFTER UPDATE OF %1$I ON %2$s FOR EACH ROW '
+        'WHEN (NEW.%1$I IS DISTINCT FROM OLD.%1$I AND %3$s) EXECUTE FUNCTION %4$s()',
+        s.id_column, s.source, is_not_last, check_);
+    PERFORM "plimsoll".require_sound(s);
+    UPDATE "plimsoll".streams SET guarded = true WHERE key = s.key;
+EXCEPTION WHEN lock_not_available THEN
+    PERFORM "plimsoll".refuse('PL006', format('a long transaction keeps table %s from getting its guard; '
+        'adopt it again when that has ended', s.source));
+END $_$;
+
+
+--
+-- Name: guard_845a10a5ccf44ee(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.guard_845a10a5ccf44ee() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$BEGIN
+        IF (NEW.id::bigint <@ nullif(current_setting('plimsoll_ids.s845a10a5ccf44ee', true), '')::int8multirange) IS NOT TRUE THEN
+            PERFORM "plimsoll".reject(TG_RELID, 'invoices');
+        END IF;
+        RETURN NULL;
+    END$$;
+
+
+--
+-- Name: guard_room(bigint, text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.guard_room(key_ bigint, name_ text) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(key_ << 1);
+    IF "plimsoll".keeps_snapshot() THEN
+        -- An older snapshot may show a room that has gone. Locking its row fails if it has.
+        PERFORM FROM "plimsoll".rooms WHERE key = key_ FOR KEY SHARE;
+    ELSE
+        PERFORM FROM "plimsoll".rooms WHERE key = key_;
+    END IF;
+    IF NOT FOUND THEN
+        PERFORM "plimsoll".refuse('PL005', name_);
+    END IF;
+    RETURN NULL;
+END $$;
+
+
+--
+-- Name: in_berth(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.in_berth(key_ bigint, berth_ bigint) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM "plimsoll".streams WHERE key = key_ AND "plimsoll".berth(branch, place) = berth_) THEN
+        PERFORM "plimsoll".refuse('PL007', 'the database is not the one that the caller last saw');
+    END IF;
+    RETURN key_;
+END $$;
+
+
+--
+-- Name: keeps_snapshot(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.keeps_snapshot() RETURNS boolean
+    LANGUAGE sql STABLE
+    AS $$ SELECT current_setting('transaction_isolation') IN ('repeatable read', 'serializable') $$;
+
+
+--
+-- Name: lineage(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.lineage(key_ bigint, branch_ bigint) RETURNS TABLE(berth bigint, branch bigint, ending text)
+    LANGUAGE sql STABLE
+    AS $$
+    SELECT "plimsoll".berth(s.branch, place), s.branch, CASE WHEN s.branch = branch_ THEN "plimsoll".ending(key_)
+        ELSE (SELECT b.ending FROM "plimsoll".branches b WHERE (b.stream, b.branch) = (key_, branch_)) END::text
+    FROM "plimsoll".streams s WHERE key = key_
+$$;
+
+
+--
+-- Name: mark(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.mark() RETURNS bigint
+    LANGUAGE sql
+    AS $$ SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint $$;
+
+
+--
+-- Name: move_cursor(bigint, text, bigint, bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.move_cursor(key_ bigint, name_ text, term_ bigint, from_ bigint, to_ bigint) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(hashtextextended(name_, ~key_));
+    UPDATE "plimsoll".cursors SET position = to_ WHERE stream = key_ AND name = name_ AND term = term_ AND position = from_;
+    RETURN FOUND;
+END $$;
+
+
+--
+-- Name: move_cursor_for_user(bigint, bigint, text, bigint, bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.move_cursor_for_user(key_ bigint, berth_ bigint, name_ text, term_ bigint, from_ bigint, to_ bigint) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM "plimsoll".require_berth(key_, berth_);
+    IF "plimsoll".move_cursor(key_, name_, term_, from_, to_) THEN
+        RETURN NULL;
+    -- An old snapshot may lack a term that has only just begun.
+    ELSIF "plimsoll".keeps_snapshot()
+       OR EXISTS (SELECT FROM "plimsoll".cursors WHERE stream = key_ AND name = name_ AND term = term_) THEN
+        PERFORM "plimsoll".refuse('40001', 'the cursor has moved since this batch was read');
+    END IF;
+    PERFORM "plimsoll".refuse('PL003', name_);
+END $$;
+
+
+--
+-- Name: next_id(bigint[]); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.next_id(ticket bigint[]) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    ids bigint[];
+BEGIN
+    IF cardinality(ticket) IS DISTINCT FROM 5 OR array_position(ticket, NULL) IS NOT NULL THEN
+        PERFORM "plimsoll".refuse('PL002', 'that is not the value of a ticket');
+    END IF;
+    ids := "plimsoll".take_for_user(ticket[1], ticket[2], ticket[3], ticket[4], ticket[5], 1, NULL, NULL);
+    IF ids IS NULL THEN
+        PERFORM "plimsoll".refuse('40001', 'the writer was evicted, or the server has restarted, since it gave out this ticket');
+    END IF;
+    RETURN ids[1];
+END $$;
+
+
+--
+-- Name: now_ms(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.now_ms() RETURNS bigint
+    LANGUAGE sql
+    AS $$ SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint $$;
+
+
+--
+-- Name: oldest(bigint, bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.oldest(key_ bigint, through bigint, max_rows bigint) RETURNS TABLE(id bigint, at_ms bigint)
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    s "plimsoll".streams;
+BEGIN
+    SELECT * INTO s FROM "plimsoll".streams WHERE key = key_;
+    RETURN QUERY EXECUTE format('SELECT id::bigint, CASE WHEN isfinite(at) THEN '
+        'greatest(extract(epoch FROM at) * 1000, 0)::bigint END FROM %s WHERE %s ORDER BY %s LIMIT $3',
+        "plimsoll".rows_of(s), "plimsoll".page_of('id', s.sign), "plimsoll".order_of('id', s.sign))
+    USING (SELECT trimmed FROM "plimsoll".progress WHERE stream = key_), through, max_rows;
+END $_$;
+
+
+--
+-- Name: open_stream(text, bigint, integer, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.open_stream(name_ text, history_ bigint, sign_ integer, seen bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    s "plimsoll".streams;
+BEGIN
+    IF NOT EXISTS (SELECT FROM "plimsoll".streams WHERE name = name_) THEN
+        PERFORM pg_advisory_xact_lock(hashtextextended(name_, '"plimsoll".streams'::regclass::bigint));
+    END IF;
+    SELECT * INTO s FROM "plimsoll".streams WHERE name = name_;
+    IF NOT FOUND THEN
+        SELECT name_, history_, sign_, 0 INTO s.name, s.history, s.sign, s.epoch;
+        PERFORM "plimsoll".create_stream(s, seen, '[]');
+        RETURN;
+    END IF;
+    PERFORM "plimsoll".require_sound(s);
+    PERFORM "plimsoll".refuse('PL001', fault) FROM "plimsoll".fault_of(s) fault WHERE fault IS NOT NULL;
+END $$;
+
+
+--
+-- Name: order_of(text, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.order_of(id text, sign_ integer) RETURNS text
+    LANGUAGE sql
+    AS $$
+    SELECT format(CASE sign_ WHEN 1 THEN 'r.%I' ELSE 'r.%I DESC' END, id)
+$$;
+
+
+--
+-- Name: origin(xid); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.origin(made_by xid) RETURNS text
+    LANGUAGE sql
+    AS $$
+    SELECT concat_ws(' ', oid, '"plimsoll".branches'::regclass::oid, made_by) FROM pg_database WHERE datname = current_database()
+$$;
+
+
+--
+-- Name: page_of(text, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.page_of(id text, sign_ integer) RETURNS text
+    LANGUAGE sql
+    AS $_$
+    SELECT format(CASE sign_ WHEN 1 THEN '%1$I > $1 AND %1$I <= $2' ELSE '%1$I < $1 AND %1$I >= $2' END, id)
+$_$;
+
+
+--
+-- Name: place(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.place() RETURNS text
+    LANGUAGE sql STABLE
+    AS $$
+    SELECT (date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint::text || ' '
+           || pg_relation_filepath('"plimsoll".streams')
+$$;
+
+
+--
+-- Name: prepared_name(text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.prepared_name(virtualtransaction_ text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    SELECT gid FROM pg_locks JOIN pg_prepared_xacts ON transaction = transactionid
+    WHERE virtualtransaction = virtualtransaction_ AND pid IS NULL LIMIT 1
+$$;
+
+
+--
+-- Name: problem_of(plimsoll.streams); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.problem_of(s plimsoll.streams) RETURNS text
+    LANGUAGE plpgsql
+    SET lock_timeout TO '200ms'
+    AS $$
+DECLARE
+    fault text := "plimsoll".fault_of(s);
+BEGIN
+    IF fault IS NULL THEN
+        PERFORM "plimsoll".require_ordered(s.sequence, s.sign);
+        PERFORM "plimsoll".require_beyond(s.sequence, s.sign, "plimsoll".reach(s.key) * s.sign, 'its stream');
+    END IF;
+    RETURN fault;
+EXCEPTION
+    WHEN SQLSTATE 'PL001' THEN RETURN SQLERRM;
+    WHEN insufficient_privilege OR lock_not_available THEN RETURN NULL;
+END $$;
+
+
+--
+-- Name: reach(bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.reach(key_ bigint) RETURNS bigint
+    LANGUAGE sql
+    AS $$
+    SELECT greatest((SELECT abs(seen) FROM "plimsoll".progress WHERE stream = key_),
+                    (SELECT max(reach) FROM "plimsoll".writes WHERE stream = key_),
+                    (SELECT max(reach) FROM "plimsoll".reservations WHERE stream = key_), 0)
+$$;
+
+
+--
+-- Name: read_log(bigint, bigint, bigint, bigint, bigint, bigint[]); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.read_log(key_ bigint, after bigint, through bigint, max_rows bigint, max_bytes bigint, known bigint[], OUT heads bytea, OUT data bytea, OUT names text, OUT stopped_at bigint) RETURNS record
+    LANGUAGE plpgsql STABLE
+    AS $_$
+DECLARE
+    sign_ integer := sign(through);
+    page text := format('(SELECT * FROM "plimsoll".log r WHERE stream = $3 AND %s ORDER BY %s LIMIT $4) page',
+                        "plimsoll".page_of('id', sign_), "plimsoll".order_of('id', sign_));
+    pack text := $pack$SELECT string_agg(int8send(id) || int8send(incarnation << 25 | octet_length(data)), ''),
+                              string_agg(CASE WHEN octet_length(data) <= $5 THEN data END, ''),
+                              jsonb_object_agg(incarnation, writer) FILTER (WHERE incarnation <> ALL ($6)),
+                              CASE WHEN count(*) = $4 THEN max(abs(id)) END, max(octet_length(data)) FROM $pack$ || page;
+    -- The first query leaves larger data out, or its answer could be thousands of times the largest entry.
+    small CONSTANT integer := 4096;
+    largest integer;
+BEGIN
+    EXECUTE pack INTO heads, data, names, stopped_at, largest USING after, through, key_, max_rows, small, known;
+    IF largest > small THEN
+        EXECUTE format('SELECT coalesce(min(rows), $4) FROM (SELECT count(*) OVER so_far AS rows, '
+            'sum(octet_length(data)) OVER so_far AS bytes FROM %s WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)) sums '
+            'WHERE bytes >= $5', page) INTO max_rows USING after, through, key_, max_rows, max_bytes;
+        EXECUTE pack INTO heads, data, names, stopped_at, largest USING after, through, key_, max_rows, largest, known;
+    END IF;
+    stopped_at := stopped_at * sign_;
+END $_$;
+
+
+--
+-- Name: read_rosters(bigint[]); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.read_rosters(keys bigint[]) RETURNS SETOF text
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+BEGIN
+    RETURN QUERY SELECT (SELECT roster::text FROM "plimsoll".rosters WHERE key = asked) FROM unnest(keys) asked;
+END $$;
+
+
+--
+-- Name: read_table(bigint, bigint, bigint, bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.read_table(key_ bigint, after bigint, through bigint, max_rows bigint, max_bytes bigint) RETURNS TABLE(id bigint, data text, is_stop boolean)
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    s "plimsoll".streams;
+    rows_left bigint := max_rows;
+BEGIN
+    SELECT * INTO s FROM "plimsoll".streams WHERE key = key_;
+    -- With this, a policy that would hide a row raises an error instead.
+    PERFORM set_config('row_security', 'off', true);
+    FOR id, data IN EXECUTE format('SELECT r.%I, row_to_json(r.*) FROM %s r WHERE %s ORDER BY %s LIMIT $3',
+        s.id_column, s.source, "plimsoll".page_of(s.id_column, s.sign), "plimsoll".order_of(s.id_column, s.sign))
+        USING after, through, max_rows
+    LOOP
+        rows_left := rows_left - 1;
+        max_bytes := max_bytes - octet_length(data);
+        is_stop := rows_left = 0 OR max_bytes <= 0;
+        RETURN NEXT;
+        EXIT WHEN is_stop;
+    END LOOP;
+END $_$;
+
+
+--
+-- Name: refuse(text, text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.refuse(code text, message text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    RAISE USING ERRCODE = code, MESSAGE = message;
+END $$;
+
+
+--
+-- Name: reject(regclass, text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.reject(source regclass, stream text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    RAISE check_violation USING
+        MESSAGE = format('table %s belongs to plimsoll stream %L, and this transaction did not take the row''s ID from it',
+                         source, stream),
+        HINT = 'Readers could miss the row. Take its ID through a plimsoll writer.';
+END $$;
+
+
+--
+-- Name: renew(jsonb); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.renew(renewals jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+DECLARE
+    r record;
+BEGIN
+    PERFORM set_config('lock_timeout', '500', true);
+    FOR r IN
+        SELECT * FROM jsonb_to_recordset(renewals)
+            AS asked (key bigint, berth bigint, incarnation bigint, was_max bigint, max bigint, renewed bigint, oldest_attempt bigint)
+        WHERE berth = (SELECT "plimsoll".berth(branch, place) FROM "plimsoll".streams s WHERE s.key = asked.key)
+        ORDER BY key
+    LOOP
+        UPDATE "plimsoll".leases SET max_token = r.max, renewed_ms = r.renewed
+        WHERE (stream, incarnation) IN (
+            -- A locked lease is being evicted. Waiting for that would delay the renewals of other streams.
+            SELECT stream, incarnation FROM "plimsoll".leases
+            WHERE stream = r.key AND incarnation = r.incarnation AND max_token = r.was_max FOR UPDATE SKIP LOCKED);
+        CONTINUE WHEN NOT FOUND;
+        UPDATE "plimsoll".writers SET oldest_attempt = r.oldest_attempt, swept = now()
+        WHERE (stream, incarnation) IN (
+            SELECT stream, incarnation FROM "plimsoll".writers
+            WHERE stream = r.key AND incarnation = r.incarnation AND oldest_attempt < r.oldest_attempt
+              AND swept NOT BETWEEN now() - interval '2 s' AND now() FOR NO KEY UPDATE SKIP LOCKED);
+        IF FOUND THEN
+            PERFORM "plimsoll".forget_writes(r.key, r.incarnation, r.oldest_attempt);
+        END IF;
+        PERFORM FROM "plimsoll".progress WHERE stream = r.key FOR UPDATE;
+        PERFORM "plimsoll".store_sequence(r.key, r.max);
+    END LOOP;
+END $$;
+
+
+--
+-- Name: replace_cursor(bigint, text, jsonb, jsonb); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.replace_cursor(key_ bigint, name_ text, old_ jsonb, new_ jsonb) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    told_ bigint;
+BEGIN
+    PERFORM set_config('lock_timeout', '3s', true);
+    PERFORM FROM "plimsoll".cursor_leases WHERE stream = key_ AND name = name_ FOR UPDATE;
+    IF old_ IS DISTINCT FROM (SELECT bookmark FROM "plimsoll".bookmarks WHERE stream = key_ AND name = name_) THEN
+        RETURN false;
+    END IF;
+    -- A holder that was paused inside its transaction would keep the row locked.
+    PERFORM "plimsoll".close_fence(hashtextextended(name_, ~key_), 200);
+    PERFORM set_config('lock_timeout', '3s', true);
+    PERFORM pg_advisory_xact_lock_shared(key_) WHERE new_->'position' IS DISTINCT FROM old_->'position';
+    IF old_ IS DISTINCT FROM (SELECT bookmark FROM "plimsoll".bookmarks WHERE stream = key_ AND name = name_)
+       OR new_->'position' IS DISTINCT FROM old_->'position'
+          AND abs((new_->'position')::bigint) < (SELECT abs(trimmed) FROM "plimsoll".progress WHERE stream = key_) THEN
+        RETURN false;
+    END IF;
+    DELETE FROM "plimsoll".cursors WHERE stream = key_ AND name = name_ RETURNING told INTO told_;
+    DELETE FROM "plimsoll".cursor_leases WHERE stream = key_ AND name = name_;
+    IF new_ IS NULL THEN
+        DELETE FROM "plimsoll".parked WHERE stream = key_ AND cursor = name_;
+        RETURN true;
+    END IF;
+    IF new_->'lease' = 'null' THEN
+        told_ := (SELECT max(number) FROM "plimsoll".removals WHERE stream = key_);
+    END IF;
+    -- Of two that create it at once, one gets in.
+    INSERT INTO "plimsoll".cursors VALUES (key_, name_, (new_->'position')::bigint, (new_->'term')::bigint, coalesce(told_, 0))
+    ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    INSERT INTO "plimsoll".cursor_leases
+    SELECT key_, name_, (new_->'term')::bigint, (new_#>'{lease,renewed}')::bigint, (new_#>'{lease,length}')::bigint
+    WHERE new_->'lease' <> 'null';
+    RETURN true;
+END $$;
+
+
+--
+-- Name: require_berth(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_berth(key_ bigint, berth_ bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    found_ bigint := (SELECT "plimsoll".berth(branch, place) FROM "plimsoll".streams WHERE key = key_);
+BEGIN
+    IF found_ IS NULL THEN
+        PERFORM "plimsoll".refuse('PL002', 'the transaction is in another database than the stream');
+    ELSIF found_ <> berth_ THEN
+        PERFORM "plimsoll".refuse(CASE WHEN "plimsoll".keeps_snapshot() THEN '40001' ELSE 'PL007' END,
+                                'the database is not the one that the caller last saw');
+    END IF;
+END $$;
+
+
+--
+-- Name: require_beyond(regclass, integer, bigint, text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_beyond(sequence_ regclass, sign_ integer, id bigint, what text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    IF "plimsoll".value_of(sequence_, sign_)::numeric * sign_ < id::numeric * sign_ THEN
+        PERFORM "plimsoll".refuse('PL001', format('sequence %s is behind %s, which has reached %s; run SELECT setval(%L, %s)',
+            sequence_, what, id, sequence_, id));
+    END IF;
+END $$;
+
+
+--
+-- Name: require_durable_commits(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_durable_commits() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    IF current_setting('fsync') = 'off' THEN
+        PERFORM "plimsoll".refuse('PL001', 'commits are not durable, because fsync is off; set fsync = on');
+    ELSIF current_setting('synchronous_commit') = 'off'
+       OR current_setting('synchronous_commit') = 'local' AND current_setting('synchronous_standby_names') <> '' THEN
+        PERFORM "plimsoll".refuse('PL001', format(
+            'commits are not durable, because synchronous_commit is %s; run ALTER ROLE %I SET synchronous_commit = on',
+            current_setting('synchronous_commit'), session_user));
+    END IF;
+END $$;
+
+
+--
+-- Name: require_fresh_snapshots(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_fresh_snapshots(key_ bigint, berth_ bigint) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    IF pg_is_in_recovery() THEN
+        RAISE read_only_sql_transaction;
+    ELSIF "plimsoll".keeps_snapshot() THEN
+        PERFORM "plimsoll".refuse('PL002', 'this transaction keeps a snapshot that may be older than the position; '
+            'read the position before the transaction begins, or use READ COMMITTED');
+    END IF;
+    PERFORM "plimsoll".require_berth(key_, berth_);
+    RETURN NULL;
+END $$;
+
+
+--
+-- Name: require_may_end(text, text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_may_end(evictor text, holder text) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    IF EXISTS (
+        SELECT FROM pg_roles e, pg_roles h WHERE e.rolname = evictor AND h.rolname = holder AND NOT (
+            has_function_privilege(e.oid, 'pg_terminate_backend(integer, bigint)', 'EXECUTE')
+            AND (e.rolsuper OR NOT h.rolsuper)
+            AND (pg_has_role(e.oid, h.oid, 'USAGE') OR pg_has_role(e.oid, 'pg_signal_backend', 'USAGE')))
+    ) THEN
+        PERFORM "plimsoll".refuse('PL001', format('role %1$I may not end the backends of role %2$I, so it could not '
+            'evict a dead writer; give every writer one role that may execute pg_terminate_backend, '
+            'or run GRANT pg_signal_backend TO %1$I', evictor, holder));
+    END IF;
+END $_$;
+
+
+--
+-- Name: require_ordered(regclass, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_ordered(sequence_ regclass, sign_ integer) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    problem text;
+BEGIN
+    SELECT CASE
+        WHEN seqcache > 1 THEN format('has CACHE %s, so IDs would be handed out out of order; '
+            'run ALTER SEQUENCE %s CACHE 1', seqcache, sequence_)
+        WHEN seqcycle THEN format('has CYCLE, so IDs would come again; run ALTER SEQUENCE %s NO CYCLE', sequence_)
+        WHEN relpersistence <> 'p' THEN format('is not logged, so a crash would reset it; '
+            'run ALTER SEQUENCE %s SET LOGGED', sequence_)
+        WHEN seqincrement * sign_ < 0 THEN format('counts against its stream; '
+            'run ALTER SEQUENCE %s INCREMENT %s', sequence_, sign_)
+    END INTO problem FROM pg_sequence JOIN pg_class ON pg_class.oid = seqrelid WHERE seqrelid = sequence_;
+    IF NOT FOUND OR problem IS NOT NULL THEN
+        PERFORM "plimsoll".refuse('PL001', format('sequence %s %s', sequence_,
+            coalesce(problem, 'is not a sequence, or was dropped; restore it')));
+    END IF;
+END $$;
+
+
+--
+-- Name: require_row(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_row() RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM "plimsoll".refuse('40001', 'what it was built on has changed');
+END $$;
+
+
+--
+-- Name: require_sound(plimsoll.streams); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_sound(s plimsoll.streams) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    first_id bigint;
+    last_id bigint;
+    reach bigint;
+    source text := coalesce('table ' || s.source, 'its log');
+BEGIN
+    IF s.source IS NOT NULL THEN
+        PERFORM "plimsoll".require_sound_table(s);
+    END IF;
+    PERFORM "plimsoll".require_ordered(s.sequence, s.sign);
+    EXECUTE format(CASE s.sign WHEN 1 THEN 'SELECT min(id), max(id) FROM %s' ELSE 'SELECT max(id), min(id) FROM %s' END,
+        "plimsoll".rows_of(s)) INTO first_id, last_id;
+    IF sign(first_id) <> s.sign THEN
+        PERFORM "plimsoll".refuse('PL001', format('%s has ID %s, which no reader would get; '
+            'a stream''s IDs move away from zero, so renumber that row', source, first_id));
+    END IF;
+    reach := "plimsoll".reach(s.key);
+    PERFORM "plimsoll".require_beyond(s.sequence, s.sign, greatest(abs(last_id), reach) * s.sign,
+                                    CASE WHEN abs(last_id) >= reach THEN source ELSE 'its stream' END);
+END $$;
+
+
+--
+-- Name: require_sound_table(plimsoll.streams); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.require_sound_table(s plimsoll.streams) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    kind "char" := (SELECT relkind FROM pg_class WHERE oid = s.source);
+    unlogged regclass := (SELECT min(oid) FROM pg_class WHERE relpersistence <> 'p'
+                          AND (oid = s.source OR oid IN (SELECT relid FROM pg_partition_tree(s.source))));
+    problem text := CASE
+        WHEN kind IS NULL THEN "plimsoll".fault_of(s)
+        WHEN unlogged IS NOT NULL
+            THEN format('table %1$s is not logged, so a crash would empty it; run ALTER TABLE %1$s SET LOGGED', unlogged)
+        WHEN kind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = s.source)
+            THEN format('other tables inherit from %s, and no guard would cover their rows; use partitions instead', s.source)
+        -- A unique index of a partitioned table has to include the partition key.
+        WHEN NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+                         WHERE indrelid = s.source AND attname = s.id_column AND indisunique AND indisvalid
+                           AND indpred IS NULL AND (indnkeyatts = 1 OR kind = 'p'))
+            THEN format('each row needs an ID of its own; run CREATE UNIQUE INDEX ON %s (%I)', s.source, s.id_column)
+        WHEN row_security_active(s.source)
+            THEN format('row security would hide rows of table %s from readers; use a role that bypasses it', s.source)
+    END;
+BEGIN
+    IF problem IS NOT NULL THEN
+        PERFORM "plimsoll".refuse('PL001', problem);
+    END IF;
+END $_$;
+
+
+--
+-- Name: rows_of(plimsoll.streams); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.rows_of(s plimsoll.streams) RETURNS text
+    LANGUAGE sql
+    AS $$
+    SELECT CASE WHEN s.source IS NULL THEN format('(SELECT id, at FROM "plimsoll".log WHERE stream = %s) r', s.key)
+        ELSE format('(SELECT %I AS id, %s::timestamptz AS at FROM %s) r',
+                    s.id_column, coalesce(quote_ident(s.time_column), 'NULL'), s.source) END
+$$;
+
+
+--
+-- Name: server_state(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.server_state(OUT version bigint, OUT usable_back bigint) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    IF pg_is_in_recovery() THEN
+        RAISE read_only_sql_transaction;
+    END IF;
+    SELECT v.version, v.usable_back INTO version, usable_back FROM "plimsoll".version v;
+END $$;
+
+
+--
+-- Name: settle(bigint[], bigint[], bigint[], bigint[]); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.settle(keys bigint[], berths bigint[], incarnations bigint[], attempts bigint[]) RETURNS TABLE(outcome text, ids bigint[], epoch bigint, mark bigint, fault text)
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+DECLARE
+    t record;
+    looked_at bigint;
+    -- A commit whose backend was ended while it waited for the standby is visible, and may not have got there.
+    must_write boolean := current_setting('synchronous_standby_names') <> '';
+BEGIN
+    FOR t IN
+        SELECT asked.*, s.epoch, "plimsoll".berth(branch, place) = berth AS is_in_berth,
+               (SELECT w.ids FROM "plimsoll".writes w
+                WHERE (w.stream, w.incarnation, w.attempt) = (asked.key, asked.incarnation, asked.attempt))
+        FROM unnest(keys, berths, incarnations, attempts) WITH ORDINALITY AS asked (key, berth, incarnation, attempt, turn)
+        LEFT JOIN LATERAL (SELECT * FROM "plimsoll".streams WHERE key = asked.key OFFSET 0) s ON true ORDER BY turn
+    LOOP
+        ids := t.ids;
+        epoch := t.epoch;
+        IF t.is_in_berth IS NOT TRUE THEN
+            outcome := 'elsewhere';
+        ELSIF ids IS NOT NULL THEN
+            outcome := 'committed';
+        ELSIF NOT pg_try_advisory_xact_lock(hashint8extended(t.attempt, t.key # t.incarnation)) THEN
+            outcome := 'open';
+        ELSE
+            looked_at := NULL;
+            SELECT w.ids, s.epoch, CASE
+                WHEN w.ids IS NOT NULL THEN 'committed'
+                WHEN EXISTS (SELECT FROM "plimsoll".writers WHERE (stream, incarnation) = (t.key, t.incarnation))
+                  OR EXISTS (SELECT FROM "plimsoll".departed WHERE (stream, incarnation) = (t.key, t.incarnation)) THEN 'aborted'
+                ELSE 'forgotten' END
+            INTO ids, epoch, outcome
+            FROM "plimsoll".streams s
+            LEFT JOIN "plimsoll".writes w ON (w.stream, w.incarnation, w.attempt) = (t.key, t.incarnation, t.attempt)
+            WHERE s.key = t.key;
+            IF outcome = 'aborted' THEN
+                INSERT INTO "plimsoll".writes VALUES (t.key, t.incarnation, t.attempt, NULL) ON CONFLICT DO NOTHING;
+            END IF;
+        END IF;
+        IF must_write AND outcome = 'committed' THEN
+            PERFORM "plimsoll".flush();
+            must_write := false;
+        END IF;
+        -- Both must be read after the snapshot that shows the commit.
+        IF outcome = 'committed' AND looked_at IS DISTINCT FROM t.key THEN
+            looked_at := t.key;
+            mark := CASE WHEN current_setting('synchronous_standby_names') = '' THEN "plimsoll".flushed_mark() ELSE "plimsoll".mark() END;
+            fault := "plimsoll".fault(t.key);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+
+--
+-- Name: store_sequence(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.store_sequence(key_ bigint, vouched bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    s record;
+BEGIN
+    PERFORM "plimsoll".require_durable_commits();
+    SELECT sequence, sign INTO s FROM "plimsoll".streams WHERE key = key_;
+    PERFORM "plimsoll".require_beyond(s.sequence, s.sign, greatest("plimsoll".reach(key_), abs(vouched)) * s.sign, 'its stream');
+    UPDATE "plimsoll".progress SET seen = "plimsoll".value_of(s.sequence, s.sign), lsn = pg_current_wal_insert_lsn()
+    WHERE stream = key_;
+END $$;
+
+
+--
+-- Name: take(text, bigint, bigint, bigint, bigint, bigint, integer, bigint[], text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.take(purpose text, key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, floor_ bigint, count_ integer, reserved bigint[], ordering_key text, OUT ids bigint[], OUT epoch bigint, OUT writer text, OUT role text, OUT xid xid) RETURNS record
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    w record;
+    is_settled boolean := false;
+    is_ordered boolean;
+BEGIN
+    -- A condition costs far less than a PERFORM, so the usual case gets by without one.
+    IF NOT (current_setting('synchronous_commit') = 'on' AND current_setting('fsync') = 'on'
+            AND pg_try_advisory_xact_lock_shared(key_ # incarnation_)
+            AND pg_try_advisory_xact_lock(hashint8extended(attempt_, key_ # incarnation_))) THEN
+        PERFORM "plimsoll".require_durable_commits(), pg_advisory_xact_lock_shared(key_ # incarnation_),
+                pg_advisory_xact_lock(hashint8extended(attempt_, key_ # incarnation_));
+    END IF;
+    -- An older snapshot may show a writer that has gone. Locking its row fails if it has.
+    IF "plimsoll".keeps_snapshot() THEN
+        PERFORM "plimsoll".require_berth(key_, berth_);
+        PERFORM FROM "plimsoll".writers WHERE stream = key_ AND incarnation = incarnation_ FOR KEY SHARE;
+        IF NOT FOUND THEN
+            PERFORM "plimsoll".refuse('40001', 'the writer is not in the roster as of this transaction''s snapshot');
+        END IF;
+    END IF;
+    -- Readers go beyond the writer's floor only through IDs that others have committed or reserved. Serializable
+    -- transactions that read those would abort each other, so they have only the unique index on `reach`.
+    SELECT sequence, sign, writers.name, writers.role, branch = berth_ AND place = "plimsoll".place() AS is_in_berth,
+           greatest(abs(floor_), CASE WHEN current_setting('transaction_isolation') <> 'serializable' THEN greatest(
+               (SELECT max(reach) FROM "plimsoll".writes WHERE stream = key_),
+               (SELECT max(reach) FROM "plimsoll".reservations WHERE stream = key_)) END) AS reach
+    INTO w FROM "plimsoll".streams LEFT JOIN "plimsoll".writers ON stream = key AND incarnation = incarnation_ WHERE key = key_;
+    IF purpose <> 'user' AND w.is_in_berth IS NOT TRUE THEN
+        PERFORM "plimsoll".refuse('PL007', 'the database is not the one that the caller last saw');
+    ELSIF NOT FOUND THEN
+        PERFORM "plimsoll".refuse('PL002', 'the transaction is in another database than the stream');
+    ELSIF w.name IS NULL OR NOT w.is_in_berth THEN
+        PERFORM "plimsoll".server_state();  -- which refuses a standby
+        RETURN;
+    END IF;
+    writer := w.name;
+    role := w.role;
+
+    -- Before the IDs, or the later of two writes could hold the lower one.
+    IF ordering_key IS NOT NULL THEN
+        PERFORM pg_advisory_xact_lock(hashtextextended(ordering_key, key_));
+    END IF;
+    ids := reserved;
+    IF ids IS NULL THEN
+        ids := ARRAY[nextval(w.sequence)];
+        IF count_ > 1 THEN
+            ids := ids || ARRAY(SELECT nextval(w.sequence) FROM generate_series(2, count_));
+        END IF;
+        IF ids[1] * w.sign <= w.reach OR count_ > 1 AND ids <> ARRAY(SELECT id FROM unnest(ids) id ORDER BY id * w.sign) THEN
+            PERFORM "plimsoll".require_ordered(w.sequence, w.sign);
+            PERFORM "plimsoll".refuse('PL001', format('sequence %1$s has gone back to %2$s, so readers would miss its next IDs; '
+                'run SELECT setval(%1$L, %3$s)', w.sequence, currval(w.sequence),
+                greatest(w.reach, "plimsoll".reach(key_), abs(currval(w.sequence))) * w.sign));
+        END IF;
+    END IF;
+    IF purpose = 'reserve' THEN
+        -- A commit that wrote nothing would not make the values durable.
+        INSERT INTO "plimsoll".reservations (stream, incarnation, attempt, first_id, reach)
+        VALUES (key_, incarnation_, attempt_, ids[1], abs(ids[cardinality(ids)]));
+    ELSE
+        INSERT INTO "plimsoll".writes VALUES (key_, incarnation_, attempt_, ids, abs(ids[cardinality(ids)]))
+        ON CONFLICT (stream, incarnation, attempt) DO NOTHING RETURNING xmin INTO xid;
+        is_settled := NOT FOUND;
+    END IF;
+
+    -- A later snapshot: the epoch must be newer than the values. And had the row that rules this write out been
+    -- swept before the insert, `oldest_attempt` shows it by now.
+    SELECT streams.epoch, is_settled OR attempt_ < oldest_attempt, seqcache = 1 AND NOT seqcycle
+    INTO epoch, is_settled, is_ordered
+    FROM "plimsoll".streams JOIN "plimsoll".writers ON stream = key JOIN pg_sequence ON seqrelid = sequence
+    WHERE key = key_ AND incarnation = incarnation_;
+    IF is_settled OR "plimsoll".keeps_snapshot() AND "plimsoll".was_swept(key_ # incarnation_, attempt_) THEN
+        PERFORM "plimsoll".refuse('PL002', 'the write has been committed or given up already');
+    ELSIF NOT is_ordered THEN
+        PERFORM "plimsoll".require_ordered(w.sequence, w.sign);
+    END IF;
+END $_$;
+
+
+--
+-- Name: take_for_script(bigint, bigint, bigint, bigint, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.take_for_script(key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, OUT ids bigint[], OUT epoch bigint) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    taken record := "plimsoll".take('commit', key_, berth_, incarnation_, attempt_, 0, count_, NULL, NULL);
+BEGIN
+    ids := taken.ids;
+    epoch := taken.epoch;
+    IF ids IS NULL THEN
+        PERFORM "plimsoll".refuse('PL004', 'the writer was evicted');
+    END IF;
+END $$;
+
+
+--
+-- Name: take_for_user(bigint, bigint, bigint, bigint, bigint, integer, bigint[], text); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.take_for_user(key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, floor_ bigint, count_ integer, reserved bigint[], ordering_key text) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    taken record := "plimsoll".take('user', key_, berth_, incarnation_, attempt_, floor_, count_, reserved, ordering_key);
+    held text := 'plimsoll_ids.s' || to_hex(key_);
+    ranges int8multirange;
+    is_shown boolean;
+BEGIN
+    IF taken.ids IS NULL THEN
+        RETURN NULL;
+    ELSIF taken.role <> session_user THEN
+        PERFORM "plimsoll".require_may_end(taken.role, session_user);
+    END IF;
+    -- Rolling back to a savepoint drops the fence. Only a guard notices if the IDs are used after that.
+    IF taken.xid <> pg_current_xact_id()::xid THEN
+        PERFORM "plimsoll".refuse('PL002', 'IDs cannot be taken inside a savepoint, since rolling back to it would '
+            'leave them unfenced; take them before the savepoint, or adopt the table so that a guard checks them')
+        FROM "plimsoll".streams WHERE key = key_ AND NOT guarded;
+    END IF;
+    -- The guard reads these settings. Like the locks, they are undone with a savepoint.
+    IF cardinality(taken.ids) = 1 THEN
+        ranges := int8multirange(int8range(taken.ids[1], taken.ids[1], '[]'));
+    ELSE
+        ranges := (SELECT range_agg(int8range(id, id, '[]')) FROM unnest(taken.ids) id);
+    END IF;
+    held := set_config(held, (coalesce(nullif(current_setting(held, true), ''), '{}')::int8multirange + ranges)::text, true);
+    held := set_config('plimsoll_ids.last', (taken.ids[1] # key_)::text, true);
+    is_shown := pg_try_advisory_xact_lock_shared(~key_ # abs(taken.ids[1]));
+    RETURN taken.ids;
+END $$;
+
+
+--
+-- Name: timeline(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.timeline() RETURNS bigint
+    LANGUAGE sql
+    AS $$ SELECT ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::bigint $$;
+
+
+--
+-- Name: trim(bigint, bigint, boolean); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll."trim"(key_ bigint, through bigint, force boolean) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    s "plimsoll".streams;
+    after bigint;
+    deleted bigint;
+BEGIN
+    PERFORM pg_advisory_xact_lock(key_);
+    -- New cursors wait for this transaction.
+    PERFORM set_config('lock_timeout', '1s', true);
+    SELECT * INTO s FROM "plimsoll".streams WHERE key = key_;
+    SELECT trimmed INTO after FROM "plimsoll".progress WHERE stream = key_;
+    IF abs(through) <= abs(after) THEN
+        RETURN 0;
+    ELSIF NOT force AND EXISTS (SELECT FROM "plimsoll".cursors WHERE stream = key_ AND abs(position) < abs(through)) THEN
+        RETURN NULL;
+    END IF;
+    EXECUTE CASE WHEN s.source IS NULL THEN 'DELETE FROM "plimsoll".log WHERE stream = $3 AND ' || "plimsoll".page_of('id', s.sign)
+                 ELSE format('DELETE FROM %s WHERE %s', s.source, "plimsoll".page_of(s.id_column, s.sign)) END
+    USING after, through, key_;
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+    UPDATE "plimsoll".progress SET trimmed = through WHERE stream = key_;
+    RETURN deleted;
+EXCEPTION WHEN lock_not_available THEN
+    PERFORM "plimsoll".refuse('PL006', 'another transaction has locked the next rows to trim; trim again when it has ended');
+END $_$;
+
+
+--
+-- Name: unguarded(regclass); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.unguarded(source regclass) RETURNS regclass
+    LANGUAGE plpgsql STABLE
+    AS $$
+BEGIN
+    RETURN (
+        WITH RECURSIVE tree (part) AS (
+            SELECT source::oid UNION ALL SELECT inhrelid FROM tree, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = part OFFSET 0) i)
+        SELECT part FROM tree
+        WHERE (SELECT count(*) FROM pg_trigger WHERE tgrelid = part AND tgenabled IN ('O', 'A')
+                                                 AND tgname IN ('plimsoll_guard_insert', 'plimsoll_guard_update')) < 2
+        LIMIT 1);
+END $$;
+
+
+--
+-- Name: value_if_readable(regclass, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.value_if_readable(sequence_ regclass, sign_ integer) RETURNS bigint
+    LANGUAGE plpgsql
+    SET lock_timeout TO '200ms'
+    AS $$
+BEGIN
+    RETURN "plimsoll".value_of(sequence_, sign_);
+EXCEPTION WHEN OTHERS THEN
+    RETURN NULL;
+END $$;
+
+
+--
+-- Name: value_of(regclass, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.value_of(sequence_ regclass, sign_ integer) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    value bigint := pg_sequence_last_value(sequence_);
+BEGIN
+    IF value IS NULL THEN
+        EXECUTE format('SELECT last_value - CASE WHEN is_called THEN 0 ELSE $1 END FROM %s', sequence_)
+            INTO value USING sign_;
+    END IF;
+    RETURN value;
+END $_$;
+
+
+--
+-- Name: was_swept(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.was_swept(fence_ bigint, attempt_ bigint) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    INSERT INTO "plimsoll".swept VALUES (int8range(fence_, fence_, '[]'), int8range(attempt_, attempt_, '[]'));
+    RAISE no_data_found;  -- to take the row back
+EXCEPTION
+    WHEN exclusion_violation THEN RETURN true;
+    WHEN no_data_found THEN RETURN false;
+END $$;
+
+
+--
+-- Name: advisory_locks; Type: VIEW; Schema: plimsoll; Owner: -
+--
+
+CREATE VIEW plimsoll.advisory_locks AS
+ SELECT (((pg_locks.classid)::bigint << 32) | (pg_locks.objid)::bigint) AS lock,
+    (pg_locks.mode = 'ShareLock'::text) AS shared,
+    pg_locks.pid,
+    pg_locks.virtualtransaction
+   FROM pg_locks
+  WHERE ((pg_locks.locktype = 'advisory'::text) AND (pg_locks.objsubid = 1) AND pg_locks.granted AND (pg_locks.database = ( SELECT pg_database.oid
+           FROM pg_database
+          WHERE (pg_database.datname = current_database()))));
+
+
+--
+-- Name: cursor_leases; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.cursor_leases (
+    stream bigint NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    term bigint NOT NULL,
+    renewed_ms bigint NOT NULL,
+    lease_ms bigint NOT NULL
+);
+
+
+--
+-- Name: cursors; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.cursors (
+    stream bigint NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    "position" bigint NOT NULL,
+    term bigint NOT NULL,
+    told bigint DEFAULT 0 NOT NULL
+)
+WITH (fillfactor='20');
+
+
+--
+-- Name: bookmarks; Type: VIEW; Schema: plimsoll; Owner: -
+--
+
+CREATE VIEW plimsoll.bookmarks AS
+ SELECT cursors.stream,
+    cursors.name,
+    jsonb_build_object('position', cursors."position", 'term', cursors.term, 'lease',
+        CASE
+            WHEN (cursor_leases.lease_ms IS NOT NULL) THEN jsonb_build_object('renewed', cursor_leases.renewed_ms, 'length', cursor_leases.lease_ms)
+            ELSE NULL::jsonb
+        END) AS bookmark
+   FROM (plimsoll.cursors
+     LEFT JOIN plimsoll.cursor_leases USING (stream, name, term));
+
+
+--
+-- Name: branches; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.branches (
+    stream bigint NOT NULL,
+    branch bigint NOT NULL,
+    run timestamp with time zone,
+    timeline bigint,
+    origin text,
+    ending jsonb
+);
+
+
+--
+-- Name: departed; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.departed (
+    stream bigint NOT NULL,
+    incarnation bigint NOT NULL,
+    at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+
+--
+-- Name: idempotency_keys; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.idempotency_keys (
+    stream bigint NOT NULL,
+    key text NOT NULL COLLATE pg_catalog."C",
+    digest bytea NOT NULL,
+    incarnation bigint NOT NULL,
+    last_id bigint NOT NULL,
+    ids bigint[] NOT NULL,
+    expires_ms bigint NOT NULL
+);
+
+
+--
+-- Name: ids_1afc17997472eec5; Type: SEQUENCE; Schema: plimsoll; Owner: -
+--
+
+CREATE SEQUENCE plimsoll.ids_1afc17997472eec5
+    START WITH 2
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+
+--
+-- Name: ids_36afff9831a5232f; Type: SEQUENCE; Schema: plimsoll; Owner: -
+--
+
+CREATE SEQUENCE plimsoll.ids_36afff9831a5232f
+    START WITH -2
+    INCREMENT BY -1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+
+--
+-- Name: ids_6bcb1758ac8d6362; Type: SEQUENCE; Schema: plimsoll; Owner: -
+--
+
+CREATE SEQUENCE plimsoll.ids_6bcb1758ac8d6362
+    START WITH 2
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+
+--
+-- Name: leases; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.leases (
+    stream bigint NOT NULL,
+    incarnation bigint NOT NULL,
+    name text NOT NULL,
+    max_token bigint NOT NULL,
+    renewed_ms bigint NOT NULL,
+    lease_ms bigint NOT NULL,
+    signer text
+)
+WITH (fillfactor='20');
+
+
+--
+-- Name: log; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.log (
+    stream bigint NOT NULL,
+    id bigint NOT NULL,
+    incarnation bigint NOT NULL,
+    at timestamp with time zone DEFAULT now() NOT NULL,
+    writer text NOT NULL,
+    data bytea NOT NULL
+);
+
+
+--
+-- Name: reservations; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.reservations (
+    stream bigint NOT NULL,
+    incarnation bigint NOT NULL,
+    attempt bigint NOT NULL,
+    first_id bigint NOT NULL,
+    at timestamp with time zone DEFAULT now() NOT NULL,
+    reach bigint
+);
+
+
+--
+-- Name: writers; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.writers (
+    stream bigint NOT NULL,
+    incarnation bigint NOT NULL,
+    name text NOT NULL,
+    role text DEFAULT SESSION_USER NOT NULL,
+    oldest_attempt bigint DEFAULT 0 NOT NULL,
+    swept timestamp with time zone DEFAULT now() NOT NULL
+);
+
+
+--
+-- Name: writes; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.writes (
+    stream bigint NOT NULL,
+    incarnation bigint NOT NULL,
+    attempt bigint NOT NULL,
+    ids bigint[],
+    reach bigint
+);
+
+
+--
+-- Name: open_writes; Type: VIEW; Schema: plimsoll; Owner: -
+--
+
+CREATE VIEW plimsoll.open_writes AS
+ WITH locks AS MATERIALIZED (
+         SELECT advisory_locks.lock,
+            advisory_locks.shared,
+            advisory_locks.pid,
+            advisory_locks.virtualtransaction
+           FROM plimsoll.advisory_locks
+          WHERE advisory_locks.shared
+        )
+ SELECT streams.key,
+    writers.incarnation,
+    COALESCE(((id.lock # (~ streams.key)) * streams.sign), (leases.max_token + streams.sign)) AS id,
+    fence.pid,
+        CASE
+            WHEN (fence.pid IS NULL) THEN plimsoll.prepared_name(fence.virtualtransaction)
+            ELSE NULL::text
+        END AS prepared,
+    COALESCE(( SELECT a.xact_start
+           FROM pg_stat_activity a
+          WHERE (a.pid = fence.pid)), ( SELECT p.prepared
+           FROM pg_prepared_xacts p
+          WHERE (p.gid = plimsoll.prepared_name(fence.virtualtransaction))), now()) AS since
+   FROM ((((plimsoll.streams
+     JOIN plimsoll.writers ON ((writers.stream = streams.key)))
+     JOIN plimsoll.leases USING (stream, incarnation))
+     JOIN locks fence ON ((fence.lock = (streams.key # writers.incarnation))))
+     LEFT JOIN locks id ON (((id.virtualtransaction = fence.virtualtransaction) AND (((id.lock # (~ streams.key)) >= 1) AND ((id.lock # (~ streams.key)) <= COALESCE(abs(plimsoll.value_if_readable(streams.sequence, streams.sign)), ((1)::bigint << 48)))))))
+UNION ALL
+ SELECT r.stream AS key,
+    r.incarnation,
+    r.first_id AS id,
+    NULL::integer AS pid,
+    NULL::text AS prepared,
+    r.at AS since
+   FROM (plimsoll.reservations r
+     JOIN plimsoll.writers USING (stream, incarnation))
+  WHERE ((r.attempt >= writers.oldest_attempt) AND (NOT (EXISTS ( SELECT
+           FROM plimsoll.writes w
+          WHERE ((w.stream = r.stream) AND (w.incarnation = r.incarnation) AND (w.attempt = r.attempt))))));
+
+
+--
+-- Name: parked; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.parked (
+    stream bigint NOT NULL,
+    cursor text NOT NULL COLLATE pg_catalog."C",
+    id bigint NOT NULL,
+    incarnation bigint NOT NULL,
+    writer text NOT NULL,
+    data bytea NOT NULL,
+    error text NOT NULL
+);
+
+
+--
+-- Name: progress; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.progress (
+    stream bigint NOT NULL,
+    seen bigint NOT NULL,
+    trimmed bigint DEFAULT 0 NOT NULL,
+    lsn pg_lsn
+)
+WITH (fillfactor='20');
+
+
+--
+-- Name: removals; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.removals (
+    stream bigint NOT NULL,
+    number bigint NOT NULL,
+    last_id bigint NOT NULL
+);
+
+
+--
+-- Name: room_auth; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.room_auth (
+    room bigint NOT NULL,
+    number bigint NOT NULL,
+    cites text NOT NULL
+);
+
+
+--
+-- Name: room_events; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.room_events (
+    room bigint NOT NULL,
+    stream bigint NOT NULL,
+    at_ms bigint NOT NULL,
+    id bigint NOT NULL,
+    number bigint NOT NULL,
+    state bigint,
+    is_state bigint NOT NULL,
+    event_id text NOT NULL COLLATE pg_catalog."C",
+    json text NOT NULL
+);
+
+
+--
+-- Name: room_groups; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.room_groups (
+    room bigint NOT NULL,
+    id bigint NOT NULL,
+    parent bigint,
+    clock bigint NOT NULL,
+    last_use bigint NOT NULL,
+    version bigint DEFAULT 0 NOT NULL,
+    is_retired bigint DEFAULT 0 NOT NULL,
+    CONSTRAINT room_groups_check CHECK ((parent < id))
+);
+
+
+--
+-- Name: room_purged; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.room_purged (
+    room bigint NOT NULL,
+    number bigint NOT NULL,
+    id bigint NOT NULL,
+    expires_ms bigint NOT NULL,
+    event_id text NOT NULL COLLATE pg_catalog."C",
+    digest text NOT NULL
+);
+
+
+--
+-- Name: room_resolutions; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.room_resolutions (
+    room bigint NOT NULL,
+    id bigint NOT NULL,
+    digest text NOT NULL,
+    state bigint NOT NULL
+);
+
+
+--
+-- Name: room_state; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.room_state (
+    room bigint NOT NULL,
+    id bigint NOT NULL,
+    number bigint NOT NULL,
+    type text NOT NULL,
+    state_key text NOT NULL,
+    event_id text NOT NULL
+);
+
+
+--
+-- Name: room_tables; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.room_tables (
+    stream bigint NOT NULL,
+    stage bigint NOT NULL,
+    name text NOT NULL,
+    room_column text NOT NULL
+);
+
+
+--
+-- Name: room_tombstones; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.room_tombstones (
+    key bigint NOT NULL,
+    stream bigint NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    stage bigint NOT NULL,
+    resume bigint NOT NULL,
+    deleted bigint NOT NULL,
+    expected bigint NOT NULL
+);
+
+
+--
+-- Name: rooms; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.rooms (
+    key bigint NOT NULL,
+    stream bigint NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    hop_limit bigint NOT NULL,
+    last bigint NOT NULL,
+    head text NOT NULL,
+    waiting bigint DEFAULT 0 NOT NULL,
+    layout bigint DEFAULT 0 NOT NULL,
+    horizon bigint DEFAULT 0 NOT NULL,
+    settled bigint DEFAULT 0 NOT NULL,
+    chore bigint DEFAULT 0 NOT NULL,
+    expire_through bigint,
+    expire_ms bigint,
+    expire_force bigint
+);
+
+
+--
+-- Name: rosters; Type: VIEW; Schema: plimsoll; Owner: -
+--
+
+CREATE VIEW plimsoll.rosters AS
+ SELECT streams.key,
+    jsonb_build_object('key', streams.key, 'history', streams.history, 'sign', streams.sign, 'epoch', streams.epoch, 'seen', progress.seen, 'berth', plimsoll.berth(streams.branch, streams.place), 'mark', COALESCE((progress.lsn - '0/0'::pg_lsn), (0)::numeric), 'fault',
+        CASE
+            WHEN (streams.source IS NOT NULL) THEN plimsoll.fault_of(streams.*)
+            ELSE NULL::text
+        END, 'now', plimsoll.now_ms(), 'members', ARRAY( SELECT jsonb_build_object('incarnation', l.incarnation, 'name', l.name, 'max', l.max_token, 'renewed', l.renewed_ms, 'length', l.lease_ms, 'signer', l.signer) AS jsonb_build_object
+           FROM plimsoll.leases l
+          WHERE (l.stream = streams.key))) AS roster
+   FROM (plimsoll.streams
+     JOIN plimsoll.progress ON ((progress.stream = streams.key)));
+
+
+--
+-- Name: swept; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.swept (
+    fence int8range NOT NULL,
+    attempts int8range NOT NULL
+);
+
+
+--
+-- Name: version; Type: TABLE; Schema: plimsoll; Owner: -
+--
+
+CREATE TABLE plimsoll.version (
+    version integer,
+    usable_back integer
+);
+
+
+--
+-- Name: invoices; Type: TABLE; Schema: public; Owner: -
+--
+
+CREATE TABLE public.invoices (
+    id bigint NOT NULL,
+    item text
+);
+
+
+--
+-- Name: invoices_id_seq; Type: SEQUENCE; Schema: public; Owner: -
+--
+
+CREATE SEQUENCE public.invoices_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+
+--
+-- Name: invoices_id_seq; Type: SEQUENCE OWNED BY; Schema: public; Owner: -
+--
+
+ALTER SEQUENCE public.invoices_id_seq OWNED BY public.invoices.id;
+
+
+--
+-- Name: invoices id; Type: DEFAULT; Schema: public; Owner: -
+--
+
+ALTER TABLE ONLY public.invoices ALTER COLUMN id SET DEFAULT nextval('public.invoices_id_seq'::regclass);
+
+
+--
+-- Data for Name: branches; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.branches (stream, branch, run, timeline, origin, ending) FROM stdin;
+596059591575291118	52956478486672	2026-12-29 23:51:24.960492+00	1	16385 16586 737	\N
+1944455086968336069	135538488035269	2026-12-29 23:51:24.960492+00	1	16385 16586 741	\N
+3940649228105491247	238784748140145	2026-12-29 23:51:24.960492+00	1	16385 16586 759	\N
+7767327651950060386	88102886068628	2026-12-29 23:51:24.960492+00	1	16385 16586 766	\N
+\.
+
+
+--
+-- Data for Name: cursor_leases; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.cursor_leases (stream, name, term, renewed_ms, lease_ms) FROM stdin;
+\.
+
+
+--
+-- Data for Name: cursors; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.cursors (stream, name, "position", term, told) FROM stdin;
+1944455086968336069	mailer	4	124759890382498	0
+\.
+
+
+--
+-- Data for Name: departed; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.departed (stream, incarnation, at) FROM stdin;
+596059591575291118	1	2026-12-29 23:51:25.318762+00
+3940649228105491247	1	2026-12-29 23:51:25.402831+00
+7767327651950060386	1	2026-12-29 23:51:25.490108+00
+\.
+
+
+--
+-- Data for Name: idempotency_keys; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.idempotency_keys (stream, key, digest, incarnation, last_id, ids, expires_ms) FROM stdin;
+1944455086968336069	request-1	\\x687ca73f6a92430e0f1dee00cb2b21186ebf52cdc778cd1f625bfb4cfa487cf0	1	5	{5}	1799193085375
+\.
+
+
+--
+-- Data for Name: leases; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.leases (stream, incarnation, name, max_token, renewed_ms, lease_ms, signer) FROM stdin;
+1944455086968336069	1	api-1	5	1798588288862	10000	f3c52a3b03d3fb8bd70516abeebae5217c366e786f2dce521c8bc377bb735f0e
+\.
+
+
+--
+-- Data for Name: log; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.log (stream, id, incarnation, at, writer, data) FROM stdin;
+1944455086968336069	3	1	2026-12-29 23:51:25.347967+00	api-1	\\x706f69736f6e
+1944455086968336069	4	1	2026-12-29 23:51:25.347967+00	api-1	\\x00ff
+1944455086968336069	5	1	2026-12-29 23:51:25.373077+00	api-1	\\x6f6e6365
+1944455086968336069	7	1	2026-12-29 23:51:25.379615+00	api-1	\\x626568696e6420616e206f70656e204944
+3940649228105491247	-2	1	2026-12-29 23:51:25.398387+00	importer	\\x6f6c646572
+3940649228105491247	-3	1	2026-12-29 23:51:25.398387+00	importer	\\x6f6c64657374
+\.
+
+
+--
+-- Data for Name: parked; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.parked (stream, cursor, id, incarnation, writer, data, error) FROM stdin;
+1944455086968336069	mailer	3	1	api-1	\\x706f69736f6e	no such user
+\.
+
+
+--
+-- Data for Name: progress; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.progress (stream, seen, trimmed, lsn) FROM stdin;
+596059591575291118	1	0	0/17A5D68
+3940649228105491247	-3	0	0/17AB0C0
+7767327651950060386	6	0	0/17B00A8
+1944455086968336069	7	2	0/17B03B0
+\.
+
+
+--
+-- Data for Name: removals; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.removals (stream, number, last_id) FROM stdin;
+7767327651950060386	1	6
+\.
+
+
+--
+-- Data for Name: reservations; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.reservations (stream, incarnation, attempt, first_id, at, reach) FROM stdin;
+1944455086968336069	1	3	6	2026-12-29 23:51:25.376489+00	6
+\.
+
+
+--
+-- Data for Name: room_auth; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.room_auth (room, number, cites) FROM stdin;
+222965146348707	1	
+222965146348707	2	
+222965146348707	3	
+183755435914552	1	
+\.
+
+
+--
+-- Data for Name: room_events; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.room_events (room, stream, at_ms, id, number, state, is_state, event_id, json) FROM stdin;
+222965146348707	7767327651950060386	1798588285423	2	1	1	1	$4a48e7b37e205e2c521e4c2f8deff709bb02f6df	{"event_id":"$4a48e7b37e205e2c521e4c2f8deff709bb02f6df","type":"topic","state_key":"","sender":"ada","content":"Engines","prev_events":[],"auth_events":[],"origin_server_ts":1798588285423}
+222965146348707	7767327651950060386	1798588285438	3	2	2	1	$e5e5731b7c37152135eca745090f9d4eedfad5cf	{"event_id":"$e5e5731b7c37152135eca745090f9d4eedfad5cf","type":"member","state_key":"ada","sender":"ada","content":"joined","prev_events":["$4a48e7b37e205e2c521e4c2f8deff709bb02f6df"],"auth_events":[],"origin_server_ts":1798588285438}
+222965146348707	7767327651950060386	1798588285445	4	3	3	1	$fork	{"event_id":"$fork","type":"topic","state_key":"","sender":"bob","content":"Looms","prev_events":["$4a48e7b37e205e2c521e4c2f8deff709bb02f6df"],"auth_events":[],"origin_server_ts":0}
+222965146348707	7767327651950060386	1798588285454	5	4	4	0	$daa68f85c260bb8400cccdc0babd8165f79120cf	{"event_id":"$daa68f85c260bb8400cccdc0babd8165f79120cf","type":"text","sender":"ada","content":"Hello","prev_events":["$e5e5731b7c37152135eca745090f9d4eedfad5cf","$fork"],"auth_events":[],"origin_server_ts":1798588285454}
+\.
+
+
+--
+-- Data for Name: room_groups; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.room_groups (room, id, parent, clock, last_use, version, is_retired) FROM stdin;
+222965146348707	1	\N	0	1	0	0
+222965146348707	2	1	0	2	0	0
+222965146348707	3	1	0	3	0	0
+222965146348707	4	2	0	4	0	0
+183755435914552	1	\N	0	1	0	0
+\.
+
+
+--
+-- Data for Name: room_purged; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.room_purged (room, number, id, expires_ms, event_id, digest) FROM stdin;
+\.
+
+
+--
+-- Data for Name: room_resolutions; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.room_resolutions (room, id, digest, state) FROM stdin;
+222965146348707	3	a521c6ad194fae9d59d84a758f3e92cb	4
+\.
+
+
+--
+-- Data for Name: room_state; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.room_state (room, id, number, type, state_key, event_id) FROM stdin;
+222965146348707	1	1	topic		$4a48e7b37e205e2c521e4c2f8deff709bb02f6df
+222965146348707	2	2	member	ada	$e5e5731b7c37152135eca745090f9d4eedfad5cf
+222965146348707	3	3	topic		$fork
+222965146348707	4	3	topic		$fork
+183755435914552	1	1	topic		$324c3ae6f3343e3015527490b1f92412b0d9178e
+\.
+
+
+--
+-- Data for Name: room_tables; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.room_tables (stream, stage, name, room_column) FROM stdin;
+\.
+
+
+--
+-- Data for Name: room_tombstones; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.room_tombstones (key, stream, name, stage, resume, deleted, expected) FROM stdin;
+183755435914552	7767327651950060386	doomed	0	9223372036854775807	1	5
+\.
+
+
+--
+-- Data for Name: rooms; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.rooms (key, stream, name, hop_limit, last, head, waiting, layout, horizon, settled, chore, expire_through, expire_ms, expire_force) FROM stdin;
+222965146348707	7767327651950060386	lobby	100	4	{"last":4,"last_group":4,"state":4,"tips":[{"number":4,"state":4,"event":{"number":4,"id":"$daa68f85c260bb8400cccdc0babd8165f79120cf"}}]}	0	0	0	0	0	\N	10000000000000	0
+\.
+
+
+--
+-- Data for Name: streams; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.streams (key, name, history, sign, sequence, epoch, source, id_column, time_column, guarded, branch, place, source_schema, source_name) FROM stdin;
+596059591575291118	invoices	159931613447841	1	public.invoices_id_seq	2	public.invoices	id	\N	t	52956478486672	1798588284960492 base/16385/16577	public	invoices
+1944455086968336069	orders	204867391836319	1	plimsoll.ids_1afc17997472eec5	1	\N	\N	\N	f	135538488035269	1798588284960492 base/16385/16577	\N	\N
+3940649228105491247	backfill	26672580723498	-1	plimsoll.ids_36afff9831a5232f	2	\N	\N	\N	f	238784748140145	1798588284960492 base/16385/16577	\N	\N
+7767327651950060386	chat	31441526246954	1	plimsoll.ids_6bcb1758ac8d6362	2	\N	\N	\N	f	88102886068628	1798588284960492 base/16385/16577	\N	\N
+\.
+
+
+--
+-- Data for Name: swept; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.swept (fence, attempts) FROM stdin;
+[1944455086968336068,1944455086968336069)	[0,3)
+\.
+
+
+--
+-- Data for Name: version; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.version (version, usable_back) FROM stdin;
+3	0
+\.
+
+
+--
+-- Data for Name: writers; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.writers (stream, incarnation, name, role, oldest_attempt, swept) FROM stdin;
+1944455086968336069	1	api-1	app	3	2026-12-29 23:51:28.86297+00
+\.
+
+
+--
+-- Data for Name: writes; Type: TABLE DATA; Schema: plimsoll; Owner: -
+--
+
+COPY plimsoll.writes (stream, incarnation, attempt, ids, reach) FROM stdin;
+1944455086968336069	1	4	{7}	7
+3940649228105491247	1	1	{-2,-3}	3
+7767327651950060386	1	1	{2}	2
+7767327651950060386	1	2	{3}	3
+7767327651950060386	1	3	{4}	4
+7767327651950060386	1	4	{5}	5
+7767327651950060386	1	5	{6}	6
+\.
+
+
+--
+-- Data for Name: invoices; Type: TABLE DATA; Schema: public; Owner: -
+--
+
+COPY public.invoices (id, item) FROM stdin;
+1	rope
+\.
+
+
+--
+-- Name: ids_1afc17997472eec5; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
+--
+
+SELECT pg_catalog.setval('plimsoll.ids_1afc17997472eec5', 7, true);
+
+
+--
+-- Name: ids_36afff9831a5232f; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
+--
+
+SELECT pg_catalog.setval('plimsoll.ids_36afff9831a5232f', -3, true);
+
+
+--
+-- Name: ids_6bcb1758ac8d6362; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
+--
+
+SELECT pg_catalog.setval('plimsoll.ids_6bcb1758ac8d6362', 6, true);
+
+
+--
+-- Name: invoices_id_seq; Type: SEQUENCE SET; Schema: public; Owner: -
+--
+
+SELECT pg_catalog.setval('public.invoices_id_seq', 1, true);
+
+
+--
+-- Name: branches branches_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.branches
+    ADD CONSTRAINT branches_pkey PRIMARY KEY (stream, branch);
+
+
+--
+-- Name: cursor_leases cursor_leases_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.cursor_leases
+    ADD CONSTRAINT cursor_leases_pkey PRIMARY KEY (stream, name);
+
+
+--
+-- Name: cursors cursors_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.cursors
+    ADD CONSTRAINT cursors_pkey PRIMARY KEY (stream, name);
+
+
+--
+-- Name: departed departed_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.departed
+    ADD CONSTRAINT departed_pkey PRIMARY KEY (stream, incarnation);
+
+
+--
+-- Name: idempotency_keys idempotency_keys_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.idempotency_keys
+    ADD CONSTRAINT idempotency_keys_pkey PRIMARY KEY (stream, key);
+
+
+--
+-- Name: leases leases_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.leases
+    ADD CONSTRAINT leases_pkey PRIMARY KEY (stream, incarnation);
+
+
+--
+-- Name: log log_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.log
+    ADD CONSTRAINT log_pkey PRIMARY KEY (stream, id);
+
+
+--
+-- Name: parked parked_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.parked
+    ADD CONSTRAINT parked_pkey PRIMARY KEY (stream, cursor, id);
+
+
+--
+-- Name: progress progress_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.progress
+    ADD CONSTRAINT progress_pkey PRIMARY KEY (stream);
+
+
+--
+-- Name: removals removals_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.removals
+    ADD CONSTRAINT removals_pkey PRIMARY KEY (stream, number);
+
+
+--
+-- Name: reservations reservations_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.reservations
+    ADD CONSTRAINT reservations_pkey PRIMARY KEY (stream, incarnation, attempt);
+
+
+--
+-- Name: room_auth room_auth_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_auth
+    ADD CONSTRAINT room_auth_pkey PRIMARY KEY (room, number);
+
+
+--
+-- Name: room_events room_events_event_id_room_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_events
+    ADD CONSTRAINT room_events_event_id_room_key UNIQUE (event_id, room);
+
+
+--
+-- Name: room_events room_events_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_events
+    ADD CONSTRAINT room_events_pkey PRIMARY KEY (room, number);
+
+
+--
+-- Name: room_events room_events_stream_id_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_events
+    ADD CONSTRAINT room_events_stream_id_key UNIQUE (stream, id);
+
+
+--
+-- Name: room_groups room_groups_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_groups
+    ADD CONSTRAINT room_groups_pkey PRIMARY KEY (room, id);
+
+
+--
+-- Name: room_purged room_purged_event_id_room_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_purged
+    ADD CONSTRAINT room_purged_event_id_room_key UNIQUE (event_id, room);
+
+
+--
+-- Name: room_purged room_purged_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_purged
+    ADD CONSTRAINT room_purged_pkey PRIMARY KEY (room, number);
+
+
+--
+-- Name: room_resolutions room_resolutions_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_resolutions
+    ADD CONSTRAINT room_resolutions_pkey PRIMARY KEY (room, id, digest);
+
+
+--
+-- Name: room_state room_state_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_state
+    ADD CONSTRAINT room_state_pkey PRIMARY KEY (room, id, number);
+
+
+--
+-- Name: room_tables room_tables_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_tables
+    ADD CONSTRAINT room_tables_pkey PRIMARY KEY (stream, stage);
+
+
+--
+-- Name: room_tables room_tables_stream_name_room_column_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_tables
+    ADD CONSTRAINT room_tables_stream_name_room_column_key UNIQUE (stream, name, room_column);
+
+
+--
+-- Name: room_tombstones room_tombstones_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_tombstones
+    ADD CONSTRAINT room_tombstones_pkey PRIMARY KEY (key);
+
+
+--
+-- Name: room_tombstones room_tombstones_stream_name_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_tombstones
+    ADD CONSTRAINT room_tombstones_stream_name_key UNIQUE (stream, name);
+
+
+--
+-- Name: rooms rooms_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.rooms
+    ADD CONSTRAINT rooms_pkey PRIMARY KEY (key);
+
+
+--
+-- Name: rooms rooms_stream_name_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.rooms
+    ADD CONSTRAINT rooms_stream_name_key UNIQUE (stream, name);
+
+
+--
+-- Name: streams streams_name_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.streams
+    ADD CONSTRAINT streams_name_key UNIQUE (name);
+
+
+--
+-- Name: streams streams_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.streams
+    ADD CONSTRAINT streams_pkey PRIMARY KEY (key);
+
+
+--
+-- Name: streams streams_sequence_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.streams
+    ADD CONSTRAINT streams_sequence_key UNIQUE (sequence);
+
+
+--
+-- Name: streams streams_source_key; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.streams
+    ADD CONSTRAINT streams_source_key UNIQUE (source);
+
+
+--
+-- Name: swept swept_fence_attempts_excl; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.swept
+    ADD CONSTRAINT swept_fence_attempts_excl EXCLUDE USING gist (fence WITH &&, attempts WITH &&);
+
+
+--
+-- Name: writers writers_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.writers
+    ADD CONSTRAINT writers_pkey PRIMARY KEY (stream, incarnation);
+
+
+--
+-- Name: writes writes_pkey; Type: CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.writes
+    ADD CONSTRAINT writes_pkey PRIMARY KEY (stream, incarnation, attempt);
+
+
+--
+-- Name: invoices invoices_pkey; Type: CONSTRAINT; Schema: public; Owner: -
+--
+
+ALTER TABLE ONLY public.invoices
+    ADD CONSTRAINT invoices_pkey PRIMARY KEY (id);
+
+
+--
+-- Name: idempotency_keys_stream_last_id_idx; Type: INDEX; Schema: plimsoll; Owner: -
+--
+
+CREATE INDEX idempotency_keys_stream_last_id_idx ON plimsoll.idempotency_keys USING btree (stream, last_id);
+
+
+--
+-- Name: reservations_stream_reach_idx; Type: INDEX; Schema: plimsoll; Owner: -
+--
+
+CREATE INDEX reservations_stream_reach_idx ON plimsoll.reservations USING btree (stream, reach);
+
+
+--
+-- Name: the_sequence_must_not_go_back; Type: INDEX; Schema: plimsoll; Owner: -
+--
+
+CREATE UNIQUE INDEX the_sequence_must_not_go_back ON plimsoll.writes USING btree (stream, reach);
+
+
+--
+-- Name: invoices plimsoll_guard_insert; Type: TRIGGER; Schema: public; Owner: -
+--
+
+CREATE TRIGGER plimsoll_guard_insert AFTER INSERT ON public.invoices FOR EACH ROW WHEN ((current_setting('plimsoll_ids.last'::text, true) IS DISTINCT FROM ((new.id # '596059591575291118'::bigint))::text)) EXECUTE FUNCTION plimsoll.guard_845a10a5ccf44ee();
+
+
+--
+-- Name: invoices plimsoll_guard_update; Type: TRIGGER; Schema: public; Owner: -
+--
+
+CREATE TRIGGER plimsoll_guard_update AFTER UPDATE OF id ON public.invoices FOR EACH ROW WHEN (((new.id IS DISTINCT FROM old.id) AND (current_setting('plimsoll_ids.last'::text, true) IS DISTINCT FROM ((new.id # '596059591575291118'::bigint))::text))) EXECUTE FUNCTION plimsoll.guard_845a10a5ccf44ee();
+
+
+--
+-- Name: room_tombstones room_tombstones_stream_fkey; Type: FK CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.room_tombstones
+    ADD CONSTRAINT room_tombstones_stream_fkey FOREIGN KEY (stream) REFERENCES plimsoll.streams(key);
+
+
+--
+-- Name: rooms rooms_stream_fkey; Type: FK CONSTRAINT; Schema: plimsoll; Owner: -
+--
+
+ALTER TABLE ONLY plimsoll.rooms
+    ADD CONSTRAINT rooms_stream_fkey FOREIGN KEY (stream) REFERENCES plimsoll.streams(key);
+
+
+--
+-- Name: SEQUENCE ids_1afc17997472eec5; Type: ACL; Schema: plimsoll; Owner: -
+--
+
+GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_1afc17997472eec5 TO PUBLIC;
+
+
+--
+-- Name: SEQUENCE ids_36afff9831a5232f; Type: ACL; Schema: plimsoll; Owner: -
+--
+
+GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_36afff9831a5232f TO PUBLIC;
+
+
+--
+-- Name: SEQUENCE ids_6bcb1758ac8d6362; Type: ACL; Schema: plimsoll; Owner: -
+--
+
+GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_6bcb1758ac8d6362 TO PUBLIC;
+
+
+--
+-- PostgreSQL database dump complete
+--
+
+
