@@ -31,6 +31,18 @@ impl<F: Family> Run<F> {
         lines(text).next().is_some_and(|first| first.is_ok_and(|(_, words)| words[0] == F::WORD))
     }
 
+    /// A run in which `choose` is shown the possible moves, and gives the place of the next. With `None` the run ends.
+    pub fn chosen(world: &World<F>, mut choose: impl FnMut(&[String]) -> Option<usize>) -> Self {
+        let mut state = world.bounds.start();
+        let moves = std::iter::from_fn(|| {
+            let (mut words, mut states): (Vec<_>, Vec<_>) = world.moves_in_words(&state).into_iter().unzip();
+            let place = choose(&words).filter(|&place| place < words.len())?;
+            state = states.swap_remove(place);
+            Some(words.swap_remove(place))
+        });
+        Self { world: world.clone(), moves: (2..).zip(moves).collect() }
+    }
+
     /// Lets `mutant` make the moves, or the real rules.
     #[must_use]
     pub fn with_mutant(mut self, mutant: Option<F::Mutant>) -> Self {

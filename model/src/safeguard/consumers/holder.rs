@@ -125,9 +125,7 @@ impl Bounds {
                 add("rereads the cursor", &|next| match (next.reread(tenure), mutant) {
                     (_, Some(Mutant::FailWithoutRereading))
                     | (Holder::Holding(_), Some(Mutant::RereadTermOnly)) => next.fail(tenure.term, mutant),
-                    (Holder::Holding(stored), _)
-                        if store.gone.check(stored.position, stored.told).is_err() =>
-                    {
+                    (Holder::Holding(stored), _) if stored.position == tenure.position => {
                         next.fail(tenure.term, mutant)
                     }
                     (holder, _) => holder,
@@ -175,22 +173,22 @@ impl State {
         let Ok(new) = Bookmark::claim(seen, position, self.next_term(), lease) else {
             return Holder::StandingBy;
         };
+        if self.store.told.check(position, removals).is_err() {
+            self.truth.failed(None);
+            return Holder::Failed;
+        }
         self.draw_term();
         self.spent.claims += 1;
         Holder::Replacing { old, new }
     }
 
     fn claim(&mut self, who: usize, old: Option<Bookmark>, new: Bookmark, mutant: Option<Mutant>) -> Holder {
+        let told = self.store.told;
         if !self.store.replace(old, Some(new), mutant) {
             return Holder::StandingBy;
         }
         self.truth.claimed(who, self.now, new.lease.map_or(0, |lease| lease.renewed.get()) + LEASE);
-        match self.store.gone.check(new.position, self.store.told) {
-            Ok(()) => {
-                Holder::Holding(Tenure { term: new.term, position: new.position, told: self.store.told })
-            }
-            Err(_) => self.fail(new.term, mutant),
-        }
+        Holder::Holding(Tenure { term: new.term, position: new.position, told })
     }
 
     /// A page has one entry.

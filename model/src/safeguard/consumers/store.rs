@@ -125,8 +125,9 @@ impl fmt::Display for Store {
         let removals = Told::of_all(removals).get();
         writeln!(f, "entries {}, trimmed through {trimmed}, removals: {removals}", self.entries)?;
         match self.cursor {
-            Some(Bookmark { position, term, .. }) => {
-                writeln!(f, "cursor: at {position}, term {term}, removals accepted: {told}")
+            Some(Bookmark { position, term, lease }) => {
+                let lease = if lease.is_some() { "leased" } else { "free" };
+                writeln!(f, "cursor: at {position}, term {term}, {lease}, removals accepted: {told}")
             }
             None => writeln!(f, "no cursor"),
         }
