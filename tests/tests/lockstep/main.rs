@@ -2,7 +2,9 @@
 //!
 //! Whatever the model's database or network tells a process, the test tells that process's twin. After each
 //! step the two must agree on every position, on what they announce and store, and on what they have read.
+//! `cursors` does the same for the model of consumers.
 
+mod cursors;
 mod gate;
 mod twin;
 
