@@ -86,7 +86,7 @@ BEGIN
         PERFORM "plimsoll".refuse('PL001', format('%s belongs to stream %L, and neither stream would know the '
             'other''s open IDs; use that stream, or give this one a table and a sequence of its own',
             CASE WHEN other.source = s.source THEN 'table ' || s.source ELSE 'sequence ' || s.sequence END, other.name));
-    ELSIF other.source <> s.source AND "plimsoll".fault_of(other) IS NOT NULL THEN
+    ELSIF other.source <> s.source AND "plimsoll".fault_of(other) <> '' THEN
         PERFORM "plimsoll".refuse('PL001', "plimsoll".fault_of(other));
     ELSIF (other.source, other.id_column, other.sequence)
           IS DISTINCT FROM (s.source, s.id_column, coalesce(s.sequence, other.sequence)) THEN
@@ -420,8 +420,9 @@ BEGIN
             'mark', (greatest(p.lsn, '0/0', CASE
                 WHEN b.origin IS DISTINCT FROM "plimsoll".origin(b.xmin) THEN NULL
                 WHEN b.run = pg_postmaster_start_time() THEN pg_current_wal_insert_lsn()
-                WHEN pg_last_wal_replay_lsn() IS NOT NULL THEN pg_last_wal_replay_lsn()
-                WHEN "plimsoll".timeline() <= b.timeline THEN pg_current_wal_insert_lsn()
+                WHEN "plimsoll".timeline() <= b.timeline THEN coalesce(pg_last_wal_replay_lsn(), pg_current_wal_insert_lsn())
+                -- Only the run that was promoted knows where that was. A later recovery ends on the new timeline.
+                WHEN "plimsoll".timeline() = b.timeline + 1 AND pg_last_wal_receive_lsn() IS NOT NULL THEN pg_last_wal_replay_lsn()
             END) - '0/0')::bigint)
         FROM "plimsoll".streams s JOIN "plimsoll".rosters USING (key) JOIN "plimsoll".progress p ON p.stream = key
         JOIN "plimsoll".branches b ON (b.stream, b.branch) = (key, s.branch) WHERE key = key_);
@@ -450,7 +451,7 @@ CREATE FUNCTION plimsoll.fault_of(s plimsoll.streams) RETURNS text
 DECLARE
     named regclass;
     is_there boolean;
-    open regclass;
+    guard record;
 BEGIN
     IF s.source IS NULL THEN
         RETURN NULL;
@@ -466,9 +467,16 @@ BEGIN
             'reader gets; swap them back, or adopt %2$s again to stay with it, or run SELECT "plimsoll".drop_stream(%1$L) '
             'and adopt %3$s', s.name, s.source, named);
     ELSIF s.guarded THEN
-        open := "plimsoll".unguarded(s.source);
+        FOR guard IN SELECT * FROM "plimsoll".guards_of(s.source) WHERE NOT stands OR changers IS NOT NULL LOOP
+            IF NOT guard.stands THEN
+                RETURN format('the guard of table %s was dropped or disabled, so readers could miss rows; '
+                    'adopt the table again', guard.part);
+            ELSIF EXISTS (SELECT FROM unnest(guard.changers) changer WHERE "plimsoll".is_under_way(changer)) THEN
+                RETURN '';
+            END IF;
+        END LOOP;
     END IF;
-    RETURN 'the guard of table ' || open || ' was dropped or disabled, so readers could miss rows; adopt the table again';
+    RETURN NULL;
 END $_$;
 
 
@@ -489,11 +497,14 @@ $$;
 --
 
 CREATE FUNCTION plimsoll.flushed_mark() RETURNS bigint
-    LANGUAGE sql
+    LANGUAGE plpgsql
     AS $$
-    SELECT CASE WHEN current_setting('synchronous_standby_names') = '' AND flushed % 1024 <> 0 THEN flushed ELSE 0 END
-    FROM (SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint AS flushed) wal
-$$;
+DECLARE
+    flushed bigint := pg_current_wal_flush_lsn() - '0/0';
+BEGIN
+    RETURN CASE WHEN current_setting('synchronous_standby_names') <> '' THEN 0
+                WHEN flushed % current_setting('wal_block_size')::integer <> 0 THEN flushed END;
+END $$;
 
 
 --
@@ -565,7 +576,7 @@ DECLARE
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended(name_, '"plimsoll".streams'::regclass::bigint));
     SELECT * INTO s FROM "plimsoll".streams WHERE name = name_;
-    IF s.guarded AND "plimsoll".unguarded(s.source) IS NULL THEN
+    IF s.guarded AND (SELECT bool_and(stands) FROM "plimsoll".guards_of(s.source)) THEN
         RETURN;
     END IF;
     -- A trigger's condition is parsed anew for each statement, so it has only the short test that passes the first
@@ -595,13 +606,13 @@ END $_$;
 
 
 --
--- Name: guard_845a10a5ccf44ee(); Type: FUNCTION; Schema: plimsoll; Owner: -
+-- Name: guard_6ad38a069cf5bc55(); Type: FUNCTION; Schema: plimsoll; Owner: -
 --
 
-CREATE FUNCTION plimsoll.guard_845a10a5ccf44ee() RETURNS trigger
+CREATE FUNCTION plimsoll.guard_6ad38a069cf5bc55() RETURNS trigger
     LANGUAGE plpgsql
     AS $$BEGIN
-        IF (NEW.id::bigint <@ nullif(current_setting('plimsoll_ids.s845a10a5ccf44ee', true), '')::int8multirange) IS NOT TRUE THEN
+        IF (NEW.id::bigint <@ nullif(current_setting('plimsoll_ids.s6ad38a069cf5bc55', true), '')::int8multirange) IS NOT TRUE THEN
             PERFORM "plimsoll".reject(TG_RELID, 'invoices');
         END IF;
         RETURN NULL;
@@ -631,6 +642,22 @@ END $$;
 
 
 --
+-- Name: guards_of(regclass); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.guards_of(source regclass) RETURNS TABLE(part regclass, stands boolean, changers xid[])
+    LANGUAGE sql STABLE
+    AS $$
+    WITH RECURSIVE tree (part) AS (
+        SELECT source::oid
+        UNION ALL SELECT inhrelid FROM tree, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = part OFFSET 0) i)
+    SELECT part, stands, changers FROM tree, LATERAL (
+        SELECT count(*) = 2 AS stands, array_agg(xmax) FILTER (WHERE xmax <> 0) AS changers FROM pg_trigger
+        WHERE tgrelid = part AND tgenabled IN ('O', 'A') AND tgname IN ('plimsoll_guard_insert', 'plimsoll_guard_update')) t
+$$;
+
+
+--
 -- Name: in_berth(bigint, bigint); Type: FUNCTION; Schema: plimsoll; Owner: -
 --
 
@@ -642,6 +669,21 @@ BEGIN
         PERFORM "plimsoll".refuse('PL007', 'the database is not the one that the caller last saw');
     END IF;
     RETURN key_;
+END $$;
+
+
+--
+-- Name: is_under_way(xid); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.is_under_way(changer xid) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+DECLARE
+    oldest bigint := pg_snapshot_xmin(pg_current_snapshot())::text;
+    ahead bigint := (changer::text::bigint - oldest) & 4294967295;
+BEGIN
+    RETURN CASE WHEN ahead < 2147483648 THEN pg_xact_status((oldest + ahead)::text::xid8) <> 'aborted' ELSE false END;
 END $$;
 
 
@@ -778,7 +820,7 @@ BEGIN
         RETURN;
     END IF;
     PERFORM "plimsoll".require_sound(s);
-    PERFORM "plimsoll".refuse('PL001', fault) FROM "plimsoll".fault_of(s) fault WHERE fault IS NOT NULL;
+    PERFORM "plimsoll".refuse('PL001', fault) FROM "plimsoll".fault_of(s) fault WHERE fault <> '';
 END $$;
 
 
@@ -854,7 +896,8 @@ BEGIN
         PERFORM "plimsoll".require_ordered(s.sequence, s.sign);
         PERFORM "plimsoll".require_beyond(s.sequence, s.sign, "plimsoll".reach(s.key) * s.sign, 'its stream');
     END IF;
-    RETURN fault;
+    RETURN CASE fault WHEN '' THEN format('a transaction is changing the guard of table %s; readers wait until it has ended',
+                                          s.source) ELSE fault END;
 EXCEPTION
     WHEN SQLSTATE 'PL001' THEN RETURN SQLERRM;
     WHEN insufficient_privilege OR lock_not_available THEN RETURN NULL;
@@ -1266,7 +1309,7 @@ $$;
 -- Name: server_state(); Type: FUNCTION; Schema: plimsoll; Owner: -
 --
 
-CREATE FUNCTION plimsoll.server_state(OUT version bigint, OUT usable_back bigint) RETURNS record
+CREATE FUNCTION plimsoll.server_state(OUT version bigint, OUT usable_back bigint, OUT flushed bigint) RETURNS record
     LANGUAGE plpgsql
     AS $$
 BEGIN
@@ -1274,6 +1317,7 @@ BEGIN
         RAISE read_only_sql_transaction;
     END IF;
     SELECT v.version, v.usable_back INTO version, usable_back FROM "plimsoll".version v;
+    flushed := "plimsoll".flushed_mark();
 END $$;
 
 
@@ -1289,8 +1333,6 @@ CREATE FUNCTION plimsoll.settle(keys bigint[], berths bigint[], incarnations big
 DECLARE
     t record;
     looked_at bigint;
-    -- A commit whose backend was ended while it waited for the standby is visible, and may not have got there.
-    must_write boolean := current_setting('synchronous_standby_names') <> '';
 BEGIN
     FOR t IN
         SELECT asked.*, s.epoch, "plimsoll".berth(branch, place) = berth AS is_in_berth,
@@ -1322,14 +1364,10 @@ BEGIN
                 INSERT INTO "plimsoll".writes VALUES (t.key, t.incarnation, t.attempt, NULL) ON CONFLICT DO NOTHING;
             END IF;
         END IF;
-        IF must_write AND outcome = 'committed' THEN
-            PERFORM "plimsoll".flush();
-            must_write := false;
-        END IF;
         -- Both must be read after the snapshot that shows the commit.
         IF outcome = 'committed' AND looked_at IS DISTINCT FROM t.key THEN
             looked_at := t.key;
-            mark := CASE WHEN current_setting('synchronous_standby_names') = '' THEN "plimsoll".flushed_mark() ELSE "plimsoll".mark() END;
+            mark := "plimsoll".sure_mark();
             fault := "plimsoll".fault(t.key);
         END IF;
         RETURN NEXT;
@@ -1352,6 +1390,24 @@ BEGIN
     PERFORM "plimsoll".require_beyond(s.sequence, s.sign, greatest("plimsoll".reach(key_), abs(vouched)) * s.sign, 'its stream');
     UPDATE "plimsoll".progress SET seen = "plimsoll".value_of(s.sequence, s.sign), lsn = pg_current_wal_insert_lsn()
     WHERE stream = key_;
+END $$;
+
+
+--
+-- Name: sure_mark(); Type: FUNCTION; Schema: plimsoll; Owner: -
+--
+
+CREATE FUNCTION plimsoll.sure_mark() RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    flushed bigint := "plimsoll".flushed_mark();
+BEGIN
+    IF flushed > 0 THEN
+        RETURN flushed;
+    END IF;
+    PERFORM "plimsoll".flush();
+    RETURN "plimsoll".mark();
 END $$;
 
 
@@ -1442,14 +1498,14 @@ END $_$;
 
 
 --
--- Name: take_for_script(bigint, bigint, bigint, bigint, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
+-- Name: take_for_script(bigint, bigint, bigint, bigint, bigint, integer); Type: FUNCTION; Schema: plimsoll; Owner: -
 --
 
-CREATE FUNCTION plimsoll.take_for_script(key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, count_ integer, OUT ids bigint[], OUT epoch bigint) RETURNS record
+CREATE FUNCTION plimsoll.take_for_script(key_ bigint, berth_ bigint, incarnation_ bigint, attempt_ bigint, floor_ bigint, count_ integer, OUT ids bigint[], OUT epoch bigint) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    taken record := "plimsoll".take('commit', key_, berth_, incarnation_, attempt_, 0, count_, NULL, NULL);
+    taken record := "plimsoll".take('commit', key_, berth_, incarnation_, attempt_, floor_, count_, NULL, NULL);
 BEGIN
     ids := taken.ids;
     epoch := taken.epoch;
@@ -1536,24 +1592,6 @@ BEGIN
 EXCEPTION WHEN lock_not_available THEN
     PERFORM "plimsoll".refuse('PL006', 'another transaction has locked the next rows to trim; trim again when it has ended');
 END $_$;
-
-
---
--- Name: unguarded(regclass); Type: FUNCTION; Schema: plimsoll; Owner: -
---
-
-CREATE FUNCTION plimsoll.unguarded(source regclass) RETURNS regclass
-    LANGUAGE plpgsql STABLE
-    AS $$
-BEGIN
-    RETURN (
-        WITH RECURSIVE tree (part) AS (
-            SELECT source::oid UNION ALL SELECT inhrelid FROM tree, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = part OFFSET 0) i)
-        SELECT part FROM tree
-        WHERE (SELECT count(*) FROM pg_trigger WHERE tgrelid = part AND tgenabled IN ('O', 'A')
-                                                 AND tgname IN ('plimsoll_guard_insert', 'plimsoll_guard_update')) < 2
-        LIMIT 1);
-END $$;
 
 
 --
@@ -1704,10 +1742,10 @@ CREATE TABLE plimsoll.idempotency_keys (
 
 
 --
--- Name: ids_1afc17997472eec5; Type: SEQUENCE; Schema: plimsoll; Owner: -
+-- Name: ids_753a33a347a1939e; Type: SEQUENCE; Schema: plimsoll; Owner: -
 --
 
-CREATE SEQUENCE plimsoll.ids_1afc17997472eec5
+CREATE SEQUENCE plimsoll.ids_753a33a347a1939e
     START WITH 2
     INCREMENT BY 1
     NO MINVALUE
@@ -1716,10 +1754,10 @@ CREATE SEQUENCE plimsoll.ids_1afc17997472eec5
 
 
 --
--- Name: ids_36afff9831a5232f; Type: SEQUENCE; Schema: plimsoll; Owner: -
+-- Name: ids_90fe0ae94bfb5bb; Type: SEQUENCE; Schema: plimsoll; Owner: -
 --
 
-CREATE SEQUENCE plimsoll.ids_36afff9831a5232f
+CREATE SEQUENCE plimsoll.ids_90fe0ae94bfb5bb
     START WITH -2
     INCREMENT BY -1
     NO MINVALUE
@@ -1728,10 +1766,10 @@ CREATE SEQUENCE plimsoll.ids_36afff9831a5232f
 
 
 --
--- Name: ids_6bcb1758ac8d6362; Type: SEQUENCE; Schema: plimsoll; Owner: -
+-- Name: ids_b1e29f237f8fb5; Type: SEQUENCE; Schema: plimsoll; Owner: -
 --
 
-CREATE SEQUENCE plimsoll.ids_6bcb1758ac8d6362
+CREATE SEQUENCE plimsoll.ids_b1e29f237f8fb5
     START WITH 2
     INCREMENT BY 1
     NO MINVALUE
@@ -2105,10 +2143,10 @@ ALTER TABLE ONLY public.invoices ALTER COLUMN id SET DEFAULT nextval('public.inv
 --
 
 COPY plimsoll.branches (stream, branch, run, timeline, origin, ending) FROM stdin;
-596059591575291118	52956478486672	2026-12-29 23:51:24.960492+00	1	16385 16586 737	\N
-1944455086968336069	135538488035269	2026-12-29 23:51:24.960492+00	1	16385 16586 741	\N
-3940649228105491247	238784748140145	2026-12-29 23:51:24.960492+00	1	16385 16586 759	\N
-7767327651950060386	88102886068628	2026-12-29 23:51:24.960492+00	1	16385 16586 766	\N
+7697647949114096725	258539295673741	2026-12-30 00:10:45.576775+00	1	16385 16586 737	\N
+50070244001025973	25813875433679	2026-12-30 00:10:45.576775+00	1	16385 16586 741	\N
+652987511416534459	201973438287616	2026-12-30 00:10:45.576775+00	1	16385 16586 759	\N
+8447120827461243806	34001784269220	2026-12-30 00:10:45.576775+00	1	16385 16586 767	\N
 \.
 
 
@@ -2125,7 +2163,7 @@ COPY plimsoll.cursor_leases (stream, name, term, renewed_ms, lease_ms) FROM stdi
 --
 
 COPY plimsoll.cursors (stream, name, "position", term, told) FROM stdin;
-1944455086968336069	mailer	4	124759890382498	0
+50070244001025973	mailer	4	143319669082508	0
 \.
 
 
@@ -2134,9 +2172,9 @@ COPY plimsoll.cursors (stream, name, "position", term, told) FROM stdin;
 --
 
 COPY plimsoll.departed (stream, incarnation, at) FROM stdin;
-596059591575291118	1	2026-12-29 23:51:25.318762+00
-3940649228105491247	1	2026-12-29 23:51:25.402831+00
-7767327651950060386	1	2026-12-29 23:51:25.490108+00
+7697647949114096725	1	2026-12-30 00:10:47.400209+00
+652987511416534459	1	2026-12-30 00:10:47.658829+00
+8447120827461243806	1	2026-12-30 00:10:47.859808+00
 \.
 
 
@@ -2145,7 +2183,7 @@ COPY plimsoll.departed (stream, incarnation, at) FROM stdin;
 --
 
 COPY plimsoll.idempotency_keys (stream, key, digest, incarnation, last_id, ids, expires_ms) FROM stdin;
-1944455086968336069	request-1	\\x687ca73f6a92430e0f1dee00cb2b21186ebf52cdc778cd1f625bfb4cfa487cf0	1	5	{5}	1799193085375
+50070244001025973	request-1	\\x687ca73f6a92430e0f1dee00cb2b21186ebf52cdc778cd1f625bfb4cfa487cf0	1	5	{5}	1799194247560
 \.
 
 
@@ -2154,7 +2192,7 @@ COPY plimsoll.idempotency_keys (stream, key, digest, incarnation, last_id, ids, 
 --
 
 COPY plimsoll.leases (stream, incarnation, name, max_token, renewed_ms, lease_ms, signer) FROM stdin;
-1944455086968336069	1	api-1	5	1798588288862	10000	f3c52a3b03d3fb8bd70516abeebae5217c366e786f2dce521c8bc377bb735f0e
+50070244001025973	1	api-1	5	1798589451007	10000	c8aa24de45efdb83cdf0a0c514fc4d39d65eb6b6b4719d168239600d189f7fee
 \.
 
 
@@ -2163,12 +2201,12 @@ COPY plimsoll.leases (stream, incarnation, name, max_token, renewed_ms, lease_ms
 --
 
 COPY plimsoll.log (stream, id, incarnation, at, writer, data) FROM stdin;
-1944455086968336069	3	1	2026-12-29 23:51:25.347967+00	api-1	\\x706f69736f6e
-1944455086968336069	4	1	2026-12-29 23:51:25.347967+00	api-1	\\x00ff
-1944455086968336069	5	1	2026-12-29 23:51:25.373077+00	api-1	\\x6f6e6365
-1944455086968336069	7	1	2026-12-29 23:51:25.379615+00	api-1	\\x626568696e6420616e206f70656e204944
-3940649228105491247	-2	1	2026-12-29 23:51:25.398387+00	importer	\\x6f6c646572
-3940649228105491247	-3	1	2026-12-29 23:51:25.398387+00	importer	\\x6f6c64657374
+50070244001025973	3	1	2026-12-30 00:10:47.480877+00	api-1	\\x706f69736f6e
+50070244001025973	4	1	2026-12-30 00:10:47.480877+00	api-1	\\x00ff
+50070244001025973	5	1	2026-12-30 00:10:47.556485+00	api-1	\\x6f6e6365
+50070244001025973	7	1	2026-12-30 00:10:47.573145+00	api-1	\\x626568696e6420616e206f70656e204944
+652987511416534459	-2	1	2026-12-30 00:10:47.636884+00	importer	\\x6f6c646572
+652987511416534459	-3	1	2026-12-30 00:10:47.636884+00	importer	\\x6f6c64657374
 \.
 
 
@@ -2177,7 +2215,7 @@ COPY plimsoll.log (stream, id, incarnation, at, writer, data) FROM stdin;
 --
 
 COPY plimsoll.parked (stream, cursor, id, incarnation, writer, data, error) FROM stdin;
-1944455086968336069	mailer	3	1	api-1	\\x706f69736f6e	no such user
+50070244001025973	mailer	3	1	api-1	\\x706f69736f6e	no such user
 \.
 
 
@@ -2186,10 +2224,10 @@ COPY plimsoll.parked (stream, cursor, id, incarnation, writer, data, error) FROM
 --
 
 COPY plimsoll.progress (stream, seen, trimmed, lsn) FROM stdin;
-596059591575291118	1	0	0/17A5D68
-3940649228105491247	-3	0	0/17AB0C0
-7767327651950060386	6	0	0/17B00A8
-1944455086968336069	7	2	0/17B03B0
+7697647949114096725	1	0	0/17A2E78
+652987511416534459	-3	0	0/17A8458
+8447120827461243806	6	0	0/17AD2E8
+50070244001025973	7	2	0/17AD5F0
 \.
 
 
@@ -2198,7 +2236,7 @@ COPY plimsoll.progress (stream, seen, trimmed, lsn) FROM stdin;
 --
 
 COPY plimsoll.removals (stream, number, last_id) FROM stdin;
-7767327651950060386	1	6
+8447120827461243806	1	6
 \.
 
 
@@ -2207,7 +2245,7 @@ COPY plimsoll.removals (stream, number, last_id) FROM stdin;
 --
 
 COPY plimsoll.reservations (stream, incarnation, attempt, first_id, at, reach) FROM stdin;
-1944455086968336069	1	3	6	2026-12-29 23:51:25.376489+00	6
+50070244001025973	1	3	6	2026-12-30 00:10:47.568842+00	6
 \.
 
 
@@ -2216,10 +2254,10 @@ COPY plimsoll.reservations (stream, incarnation, attempt, first_id, at, reach) F
 --
 
 COPY plimsoll.room_auth (room, number, cites) FROM stdin;
-222965146348707	1	
-222965146348707	2	
-222965146348707	3	
-183755435914552	1	
+203595272414877	1	
+203595272414877	2	
+203595272414877	3	
+264527270143357	1	
 \.
 
 
@@ -2228,10 +2266,10 @@ COPY plimsoll.room_auth (room, number, cites) FROM stdin;
 --
 
 COPY plimsoll.room_events (room, stream, at_ms, id, number, state, is_state, event_id, json) FROM stdin;
-222965146348707	7767327651950060386	1798588285423	2	1	1	1	$4a48e7b37e205e2c521e4c2f8deff709bb02f6df	{"event_id":"$4a48e7b37e205e2c521e4c2f8deff709bb02f6df","type":"topic","state_key":"","sender":"ada","content":"Engines","prev_events":[],"auth_events":[],"origin_server_ts":1798588285423}
-222965146348707	7767327651950060386	1798588285438	3	2	2	1	$e5e5731b7c37152135eca745090f9d4eedfad5cf	{"event_id":"$e5e5731b7c37152135eca745090f9d4eedfad5cf","type":"member","state_key":"ada","sender":"ada","content":"joined","prev_events":["$4a48e7b37e205e2c521e4c2f8deff709bb02f6df"],"auth_events":[],"origin_server_ts":1798588285438}
-222965146348707	7767327651950060386	1798588285445	4	3	3	1	$fork	{"event_id":"$fork","type":"topic","state_key":"","sender":"bob","content":"Looms","prev_events":["$4a48e7b37e205e2c521e4c2f8deff709bb02f6df"],"auth_events":[],"origin_server_ts":0}
-222965146348707	7767327651950060386	1798588285454	5	4	4	0	$daa68f85c260bb8400cccdc0babd8165f79120cf	{"event_id":"$daa68f85c260bb8400cccdc0babd8165f79120cf","type":"text","sender":"ada","content":"Hello","prev_events":["$e5e5731b7c37152135eca745090f9d4eedfad5cf","$fork"],"auth_events":[],"origin_server_ts":1798588285454}
+203595272414877	8447120827461243806	1798589447711	2	1	1	1	$0e0ba6ec126104969f2b7c320754f3b3dd7f7c7b	{"event_id":"$0e0ba6ec126104969f2b7c320754f3b3dd7f7c7b","type":"topic","state_key":"","sender":"ada","content":"Engines","prev_events":[],"auth_events":[],"origin_server_ts":1798589447711}
+203595272414877	8447120827461243806	1798589447739	3	2	2	1	$c520d44576db74e9b9f5dd0161f8b5665c9b0639	{"event_id":"$c520d44576db74e9b9f5dd0161f8b5665c9b0639","type":"member","state_key":"ada","sender":"ada","content":"joined","prev_events":["$0e0ba6ec126104969f2b7c320754f3b3dd7f7c7b"],"auth_events":[],"origin_server_ts":1798589447738}
+203595272414877	8447120827461243806	1798589447755	4	3	3	1	$fork	{"event_id":"$fork","type":"topic","state_key":"","sender":"bob","content":"Looms","prev_events":["$0e0ba6ec126104969f2b7c320754f3b3dd7f7c7b"],"auth_events":[],"origin_server_ts":0}
+203595272414877	8447120827461243806	1798589447771	5	4	4	0	$d0bf96b32763194343797a09a0feda41576ded92	{"event_id":"$d0bf96b32763194343797a09a0feda41576ded92","type":"text","sender":"ada","content":"Hello","prev_events":["$c520d44576db74e9b9f5dd0161f8b5665c9b0639","$fork"],"auth_events":[],"origin_server_ts":1798589447771}
 \.
 
 
@@ -2240,11 +2278,11 @@ COPY plimsoll.room_events (room, stream, at_ms, id, number, state, is_state, eve
 --
 
 COPY plimsoll.room_groups (room, id, parent, clock, last_use, version, is_retired) FROM stdin;
-222965146348707	1	\N	0	1	0	0
-222965146348707	2	1	0	2	0	0
-222965146348707	3	1	0	3	0	0
-222965146348707	4	2	0	4	0	0
-183755435914552	1	\N	0	1	0	0
+203595272414877	1	\N	0	1	0	0
+203595272414877	2	1	0	2	0	0
+203595272414877	3	1	0	3	0	0
+203595272414877	4	2	0	4	0	0
+264527270143357	1	\N	0	1	0	0
 \.
 
 
@@ -2261,7 +2299,7 @@ COPY plimsoll.room_purged (room, number, id, expires_ms, event_id, digest) FROM 
 --
 
 COPY plimsoll.room_resolutions (room, id, digest, state) FROM stdin;
-222965146348707	3	a521c6ad194fae9d59d84a758f3e92cb	4
+203595272414877	3	a521c6ad194fae9d59d84a758f3e92cb	4
 \.
 
 
@@ -2270,11 +2308,11 @@ COPY plimsoll.room_resolutions (room, id, digest, state) FROM stdin;
 --
 
 COPY plimsoll.room_state (room, id, number, type, state_key, event_id) FROM stdin;
-222965146348707	1	1	topic		$4a48e7b37e205e2c521e4c2f8deff709bb02f6df
-222965146348707	2	2	member	ada	$e5e5731b7c37152135eca745090f9d4eedfad5cf
-222965146348707	3	3	topic		$fork
-222965146348707	4	3	topic		$fork
-183755435914552	1	1	topic		$324c3ae6f3343e3015527490b1f92412b0d9178e
+203595272414877	1	1	topic		$0e0ba6ec126104969f2b7c320754f3b3dd7f7c7b
+203595272414877	2	2	member	ada	$c520d44576db74e9b9f5dd0161f8b5665c9b0639
+203595272414877	3	3	topic		$fork
+203595272414877	4	3	topic		$fork
+264527270143357	1	1	topic		$5879f331d5fba8c805bfda05ddfe07c87e8c6c0a
 \.
 
 
@@ -2291,7 +2329,7 @@ COPY plimsoll.room_tables (stream, stage, name, room_column) FROM stdin;
 --
 
 COPY plimsoll.room_tombstones (key, stream, name, stage, resume, deleted, expected) FROM stdin;
-183755435914552	7767327651950060386	doomed	0	9223372036854775807	1	5
+264527270143357	8447120827461243806	doomed	0	9223372036854775807	1	5
 \.
 
 
@@ -2300,7 +2338,7 @@ COPY plimsoll.room_tombstones (key, stream, name, stage, resume, deleted, expect
 --
 
 COPY plimsoll.rooms (key, stream, name, hop_limit, last, head, waiting, layout, horizon, settled, chore, expire_through, expire_ms, expire_force) FROM stdin;
-222965146348707	7767327651950060386	lobby	100	4	{"last":4,"last_group":4,"state":4,"tips":[{"number":4,"state":4,"event":{"number":4,"id":"$daa68f85c260bb8400cccdc0babd8165f79120cf"}}]}	0	0	0	0	0	\N	10000000000000	0
+203595272414877	8447120827461243806	lobby	100	4	{"last":4,"last_group":4,"state":4,"tips":[{"number":4,"state":4,"event":{"number":4,"id":"$d0bf96b32763194343797a09a0feda41576ded92"}}]}	0	0	0	0	0	\N	10000000000000	0
 \.
 
 
@@ -2309,10 +2347,10 @@ COPY plimsoll.rooms (key, stream, name, hop_limit, last, head, waiting, layout, 
 --
 
 COPY plimsoll.streams (key, name, history, sign, sequence, epoch, source, id_column, time_column, guarded, branch, place, source_schema, source_name) FROM stdin;
-596059591575291118	invoices	159931613447841	1	public.invoices_id_seq	2	public.invoices	id	\N	t	52956478486672	1798588284960492 base/16385/16577	public	invoices
-1944455086968336069	orders	204867391836319	1	plimsoll.ids_1afc17997472eec5	1	\N	\N	\N	f	135538488035269	1798588284960492 base/16385/16577	\N	\N
-3940649228105491247	backfill	26672580723498	-1	plimsoll.ids_36afff9831a5232f	2	\N	\N	\N	f	238784748140145	1798588284960492 base/16385/16577	\N	\N
-7767327651950060386	chat	31441526246954	1	plimsoll.ids_6bcb1758ac8d6362	2	\N	\N	\N	f	88102886068628	1798588284960492 base/16385/16577	\N	\N
+7697647949114096725	invoices	216036249035234	1	public.invoices_id_seq	2	public.invoices	id	\N	t	258539295673741	1798589445576775 base/16385/16577	public	invoices
+50070244001025973	orders	277822382561822	1	plimsoll.ids_b1e29f237f8fb5	1	\N	\N	\N	f	25813875433679	1798589445576775 base/16385/16577	\N	\N
+652987511416534459	backfill	193702504110963	-1	plimsoll.ids_90fe0ae94bfb5bb	2	\N	\N	\N	f	201973438287616	1798589445576775 base/16385/16577	\N	\N
+8447120827461243806	chat	94730683455779	1	plimsoll.ids_753a33a347a1939e	2	\N	\N	\N	f	34001784269220	1798589445576775 base/16385/16577	\N	\N
 \.
 
 
@@ -2321,7 +2359,7 @@ COPY plimsoll.streams (key, name, history, sign, sequence, epoch, source, id_col
 --
 
 COPY plimsoll.swept (fence, attempts) FROM stdin;
-[1944455086968336068,1944455086968336069)	[0,3)
+[50070244001025972,50070244001025973)	[0,3)
 \.
 
 
@@ -2339,7 +2377,7 @@ COPY plimsoll.version (version, usable_back) FROM stdin;
 --
 
 COPY plimsoll.writers (stream, incarnation, name, role, oldest_attempt, swept) FROM stdin;
-1944455086968336069	1	api-1	app	3	2026-12-29 23:51:28.86297+00
+50070244001025973	1	api-1	app	3	2026-12-30 00:10:51.008038+00
 \.
 
 
@@ -2348,13 +2386,13 @@ COPY plimsoll.writers (stream, incarnation, name, role, oldest_attempt, swept) F
 --
 
 COPY plimsoll.writes (stream, incarnation, attempt, ids, reach) FROM stdin;
-1944455086968336069	1	4	{7}	7
-3940649228105491247	1	1	{-2,-3}	3
-7767327651950060386	1	1	{2}	2
-7767327651950060386	1	2	{3}	3
-7767327651950060386	1	3	{4}	4
-7767327651950060386	1	4	{5}	5
-7767327651950060386	1	5	{6}	6
+50070244001025973	1	4	{7}	7
+652987511416534459	1	1	{-2,-3}	3
+8447120827461243806	1	1	{2}	2
+8447120827461243806	1	2	{3}	3
+8447120827461243806	1	3	{4}	4
+8447120827461243806	1	4	{5}	5
+8447120827461243806	1	5	{6}	6
 \.
 
 
@@ -2368,24 +2406,24 @@ COPY public.invoices (id, item) FROM stdin;
 
 
 --
--- Name: ids_1afc17997472eec5; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
+-- Name: ids_753a33a347a1939e; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
 --
 
-SELECT pg_catalog.setval('plimsoll.ids_1afc17997472eec5', 7, true);
-
-
---
--- Name: ids_36afff9831a5232f; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
---
-
-SELECT pg_catalog.setval('plimsoll.ids_36afff9831a5232f', -3, true);
+SELECT pg_catalog.setval('plimsoll.ids_753a33a347a1939e', 6, true);
 
 
 --
--- Name: ids_6bcb1758ac8d6362; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
+-- Name: ids_90fe0ae94bfb5bb; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
 --
 
-SELECT pg_catalog.setval('plimsoll.ids_6bcb1758ac8d6362', 6, true);
+SELECT pg_catalog.setval('plimsoll.ids_90fe0ae94bfb5bb', -3, true);
+
+
+--
+-- Name: ids_b1e29f237f8fb5; Type: SEQUENCE SET; Schema: plimsoll; Owner: -
+--
+
+SELECT pg_catalog.setval('plimsoll.ids_b1e29f237f8fb5', 7, true);
 
 
 --
@@ -2692,14 +2730,14 @@ CREATE UNIQUE INDEX the_sequence_must_not_go_back ON plimsoll.writes USING btree
 -- Name: invoices plimsoll_guard_insert; Type: TRIGGER; Schema: public; Owner: -
 --
 
-CREATE TRIGGER plimsoll_guard_insert AFTER INSERT ON public.invoices FOR EACH ROW WHEN ((current_setting('plimsoll_ids.last'::text, true) IS DISTINCT FROM ((new.id # '596059591575291118'::bigint))::text)) EXECUTE FUNCTION plimsoll.guard_845a10a5ccf44ee();
+CREATE TRIGGER plimsoll_guard_insert AFTER INSERT ON public.invoices FOR EACH ROW WHEN ((current_setting('plimsoll_ids.last'::text, true) IS DISTINCT FROM ((new.id # '7697647949114096725'::bigint))::text)) EXECUTE FUNCTION plimsoll.guard_6ad38a069cf5bc55();
 
 
 --
 -- Name: invoices plimsoll_guard_update; Type: TRIGGER; Schema: public; Owner: -
 --
 
-CREATE TRIGGER plimsoll_guard_update AFTER UPDATE OF id ON public.invoices FOR EACH ROW WHEN (((new.id IS DISTINCT FROM old.id) AND (current_setting('plimsoll_ids.last'::text, true) IS DISTINCT FROM ((new.id # '596059591575291118'::bigint))::text))) EXECUTE FUNCTION plimsoll.guard_845a10a5ccf44ee();
+CREATE TRIGGER plimsoll_guard_update AFTER UPDATE OF id ON public.invoices FOR EACH ROW WHEN (((new.id IS DISTINCT FROM old.id) AND (current_setting('plimsoll_ids.last'::text, true) IS DISTINCT FROM ((new.id # '7697647949114096725'::bigint))::text))) EXECUTE FUNCTION plimsoll.guard_6ad38a069cf5bc55();
 
 
 --
@@ -2719,24 +2757,24 @@ ALTER TABLE ONLY plimsoll.rooms
 
 
 --
--- Name: SEQUENCE ids_1afc17997472eec5; Type: ACL; Schema: plimsoll; Owner: -
+-- Name: SEQUENCE ids_753a33a347a1939e; Type: ACL; Schema: plimsoll; Owner: -
 --
 
-GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_1afc17997472eec5 TO PUBLIC;
-
-
---
--- Name: SEQUENCE ids_36afff9831a5232f; Type: ACL; Schema: plimsoll; Owner: -
---
-
-GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_36afff9831a5232f TO PUBLIC;
+GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_753a33a347a1939e TO PUBLIC;
 
 
 --
--- Name: SEQUENCE ids_6bcb1758ac8d6362; Type: ACL; Schema: plimsoll; Owner: -
+-- Name: SEQUENCE ids_90fe0ae94bfb5bb; Type: ACL; Schema: plimsoll; Owner: -
 --
 
-GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_6bcb1758ac8d6362 TO PUBLIC;
+GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_90fe0ae94bfb5bb TO PUBLIC;
+
+
+--
+-- Name: SEQUENCE ids_b1e29f237f8fb5; Type: ACL; Schema: plimsoll; Owner: -
+--
+
+GRANT SELECT,USAGE ON SEQUENCE plimsoll.ids_b1e29f237f8fb5 TO PUBLIC;
 
 
 --
