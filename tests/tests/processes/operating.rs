@@ -53,7 +53,12 @@ fn operate(store: &str, pause: impl Fn(&Shell, &Running)) {
     shell.pipe("g\n", &format!("append {store} orders --writer w")).ok();
     assert_eq!(standby.until(|_| true), "102\tw\tg");
     holder.signal(Signal::SIGCONT);
-    assert_eq!(holder.finish().0, Some(2));
+    standby.signal(Signal::SIGINT);
+    assert_eq!(standby.finish().0, Some(0));
+    shell.pipe("h\n", &format!("append {store} orders --writer w")).ok();
+    holder.until(|line| line == "103\tw\th");
+    holder.signal(Signal::SIGINT);
+    assert_eq!(holder.finish().0, Some(0));
 }
 
 #[test]
