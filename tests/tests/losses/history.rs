@@ -144,7 +144,14 @@ async fn that_loses_nothing_needs_no_operator(way: Move) {
 async fn that_loses_commits_is_refused_by_all_who_were_told_of_them(way: Move) {
     let mut old = PostgresServer::start();
     let (db, live) = (open_with(&old.url(), lease_of(2)).await, Live::on(&old, lease_of(2)).await);
-    let (tokens, mut new) = Tokens::around(&db, || way.back_up(&mut old)).await;
+    let back_up = async || {
+        // A dump has no WAL, and vouches for a token with a gap only if the roster has changed since.
+        if let Move::Dump = way {
+            db.writer("log", "passer-by").await.unwrap().close().await.unwrap();
+        }
+        way.back_up(&mut old)
+    };
+    let (tokens, mut new) = Tokens::around(&db, back_up).await;
     let lost = live.go_beyond_the_backup().await;
     drop(db);
     way.replace(&mut old, &mut new);
@@ -261,7 +268,7 @@ mod a_copied_sqlite_file {
     async fn loses_commits_while_no_process_runs() {
         let site = Site::<Sqlite>::new();
         let db = Sqlite::process(site.address.clone(), lease_of(2)).await;
-        let (tokens, _) = Tokens::around(&db, || back_up(&site)).await;
+        let (tokens, _) = Tokens::around(&db, async || back_up(&site)).await;
         db.store().close().await;
         copy(&site, "backup.db", "store.db");
         tokens.check(&site.open().await).await;
@@ -271,7 +278,7 @@ mod a_copied_sqlite_file {
     async fn lacks_the_commits_that_running_processes_went_on_to_make() {
         let site = Site::<Sqlite>::new();
         let db = Sqlite::process(site.address.clone(), lease_of(2)).await;
-        let (tokens, backup) = Tokens::around(&db, || back_up(&site)).await;
+        let (tokens, backup) = Tokens::around(&db, async || back_up(&site)).await;
         let _running = db.writer("log", "a").await.unwrap();
         tokens.check(&plimsoll::open(backup).await.unwrap()).await;
     }

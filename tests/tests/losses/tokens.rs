@@ -32,7 +32,7 @@ impl Tokens {
     }
 
     /// Writes before and after `back_up`, and leaves. One ID is open during it, below one that has committed.
-    pub async fn around<B>(db: &Plimsoll<impl Kind>, back_up: impl FnOnce() -> B) -> (Self, B) {
+    pub async fn around<B>(db: &Plimsoll<impl Kind>, back_up: impl AsyncFnOnce() -> B) -> (Self, B) {
         let mut this = Self::of_two_entries(db).await;
         let (slow, quick) =
             (db.writer("log", "slow").await.unwrap(), db.writer("log", "quick").await.unwrap());
@@ -40,7 +40,7 @@ impl Tokens {
         let survivor = quick.append("three").await.unwrap();
         let covered = [this.good[1].1.clone(), vec![survivor.id().get()]].concat();
         this.good.push((as_text(survivor.token()), covered));
-        let backup = back_up();
+        let backup = back_up().await;
 
         let reader = db.reader("log").await.unwrap();
         let below = open.append("lost").await.unwrap();
