@@ -72,19 +72,19 @@ impl Tail {
         let work = async {
             let start = self.find_start(db).await?;
             let reader = reader.insert(db.reader(self.target.stream.as_str()).await?);
-            let end = async {
-                let end =
-                    if self.follow { None } else { Some(End::find(db, reader, &self.target.stream).await?) };
-                anyhow::Ok(end.map(End::or_note).transpose()?)
+            let end = if self.follow {
+                None
+            } else {
+                Some(End::find(db, reader, &self.target.stream).await?.or_note()?)
             };
-            let (after, end) = (self.after.map(Position::new), end.await?);
+            let after = self.after.map(Position::new);
             let Some(name) = &self.cursor else {
-                return self.print(reader, None, after.unwrap_or(start), end).await;
+                return self.print_all(reader, after.unwrap_or(start), end).await;
             };
             loop {
                 let held = &*cursor.insert(self.take_cursor(reader, name).await?);
                 let position = held.position().max(after.unwrap_or(Position::BEGINNING));
-                match self.print(reader, Some(held), position, end).await {
+                match self.print_with_cursor(held, position, end).await {
                     Err(error)
                         if self.follow && matches!(error.downcast_ref(), Some(Error::CursorLost(_))) =>
                     {
@@ -156,14 +156,12 @@ impl Tail {
         }
     }
 
-    async fn print<S: CursorStore>(
+    async fn print_with_cursor(
         &self,
-        reader: &Reader<S>,
-        cursor: Option<&Cursor<S>>,
+        cursor: &Cursor<impl CursorStore>,
         mut position: Position,
         end: Option<Position>,
     ) -> Result<()> {
-        let Some(cursor) = cursor else { return self.print_all(reader, position, end).await };
         self.patiently(async || cursor.ack(position).await).await?;
         while end.is_none_or(|end| position < end) {
             let next = async || {
